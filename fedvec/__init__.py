@@ -1,0 +1,1 @@
+"""Federated, differentially private multi-agent training in vehicular edge networks."""

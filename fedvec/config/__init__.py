@@ -1,0 +1,1 @@
+from fedvec.config.schema import *
