@@ -1,0 +1,1 @@
+"""Auctions in which RSUs buy idle computing capacity."""
