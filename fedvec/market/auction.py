@@ -104,7 +104,7 @@ def _cover(
 ) -> tuple[Bools, Floats, int, float]:
     """The cheapest cover: (won, the rise in cost without each winner, units left to the reserve, cost).
 
-    `before[i, d]` is the least cost of at least d units from the reserve and the bids before i, and `after[d]`
+    `before[i, d]` is the least cost of at least d units from the reserve and the bids before i. `after[d]` is
     the same from the bids after i. Without bid i, the optimum is the best split of demand between the two.
     """
     bids = len(weight)
@@ -144,10 +144,13 @@ def _admit(least: Floats, weight: float, units: int, out: Floats) -> None:
 
 @njit(cache=True)
 def _best_split(first: Floats, second: Floats) -> float:
-    best = np.inf
+    """The least of first[d] + second[demand - d]."""
+    # Non-negative floats order as their bits do, and a minimum over integers vectorises.
+    best = np.float64(np.inf).view(np.int64)
     for share in range(len(first)):
-        best = min(best, first[share] + second[len(second) - 1 - share])
-    return best
+        rest = np.uint64(len(second) - 1 - share)
+        best = min(best, np.float64(first[share] + second[rest]).view(np.int64))
+    return np.int64(best).view(np.float64)
 
 
 @njit(cache=True)
