@@ -13,8 +13,8 @@ def answer(messages: list[Message], local: Callable[[int, Floats], tuple[Floats,
     """Reply to the train messages of the edge nodes that one host holds.
 
     `local(node, global_weights)` gets its own copy of the model [P]. It returns the node's model and its
-    FedAvg weight, which leaves the node unprotected and so must be public. A node with weight 0 sits the round
-    out. An exception in `local` reaches the caller.
+    FedAvg weight, which leaves the node unprotected and so must be public. A node with weight 0 sits the
+    round out. An exception in `local` reaches the caller.
     """
     app = ClientApp()
 

@@ -1,4 +1,4 @@
-"""A Flower Grid whose nodes live in the caller's hosts. Flower's private names appear here and nowhere else."""
+"""A Flower Grid whose nodes live in the caller's hosts. Flower's private names appear only here."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

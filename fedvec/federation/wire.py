@@ -39,7 +39,7 @@ def encode(model: Floats) -> ArrayRecord:
 
 
 def decode(content: RecordDict) -> Floats | None:
-    """A read-only view of the model in a message's content, or None unless it holds just one float32 vector."""
+    """A read-only view of the model in a message, or None unless it holds just one float32 vector."""
     record = content.get(ARRAYS)
     if not isinstance(record, ArrayRecord) or list(record) != [MODEL]:
         return None
