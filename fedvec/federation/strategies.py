@@ -30,8 +30,12 @@ class DoubleKrum(Krum):
 
 def build_strategy(config: Federation, nodes: int) -> FedAvg:
     """A strategy that asks every node in every round. Krum allows for `trim_share` of them to be hostile."""
-    # By default Flower waits, without end, for a second node.
-    shared: dict[str, Any] = {"min_train_nodes": 0, "min_available_nodes": 0, "weighted_by_key": wire.WEIGHT}
+    shared: dict[str, Any] = {
+        "min_train_nodes": 0,  # by default Flower waits, without end, for a second node
+        "min_available_nodes": 0,
+        "weighted_by_key": wire.WEIGHT,
+        "train_metrics_aggr_fn": lambda *_: MetricRecord(),  # no metric leaves a node
+    }
     match config.strategy:
         case "fedavg":
             return FedAvg(**shared)

@@ -23,6 +23,13 @@ SERVER_ID = 1
 """Flower reserves this node id for the server, and reads 0 as unset."""
 
 
+class _Model(Array):
+    """An `Array` that a strategy reads as a view, with no header to parse and no copy."""
+
+    def numpy(self) -> Floats:
+        return np.frombuffer(self.data, "<f4", offset=len(_header(self.shape))).reshape(self.shape)
+
+
 def flower_id(node: int) -> int:
     return node + SERVER_ID + 1
 
@@ -34,12 +41,12 @@ def edge_node(flower_id: int) -> int:
 def encode(model: Floats) -> ArrayRecord:
     model = np.asarray(model, "<f4", order="C")
     record = ArrayRecord()
-    record[MODEL] = Array("float32", model.shape, "numpy.ndarray", _header(model.shape) + model.data)
+    record[MODEL] = _Model("float32", model.shape, "numpy.ndarray", _header(model.shape) + model.data)
     return record
 
 
 def decode(content: RecordDict) -> Floats | None:
-    """A read-only view of the model in a message, or None unless it holds just one float32 vector."""
+    """The model in a message, not to be written to, or None unless it holds just one float32 vector."""
     record = content.get(ARRAYS)
     if not isinstance(record, ArrayRecord) or list(record) != [MODEL]:
         return None
@@ -49,7 +56,7 @@ def decode(content: RecordDict) -> Floats | None:
     header = _header(array.shape)
     if not array.data.startswith(header) or len(array.data) != len(header) + 4 * array.shape[0]:
         return None
-    return np.frombuffer(array.data, "<f4", offset=len(header))
+    return array.numpy()
 
 
 @lru_cache(maxsize=64)

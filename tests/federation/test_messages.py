@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -31,7 +32,8 @@ def exchange(nodes, local):
 @pytest.mark.parametrize("model", [MODEL, MODEL[::2], MODEL[:0], np.linspace(0, 1, 10_000)])
 def test_the_encoding_is_flowers_own(model):
     stock = ArrayRecord({wire.MODEL: Array(model.astype(np.float32))})
-    assert wire.encode(model) == stock
+    assert astuple(wire.encode(model)[wire.MODEL]) == astuple(stock[wire.MODEL])
+    np.testing.assert_array_equal(wire.encode(model)[wire.MODEL].numpy(), stock[wire.MODEL].numpy())
     np.testing.assert_array_equal(wire.decode(RecordDict({wire.ARRAYS: stock})), model.astype(np.float32))
 
 
