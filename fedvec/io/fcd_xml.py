@@ -1,13 +1,14 @@
 """The vehicles in SUMO's floating-car XML, in batches.
 
 lxml checks every byte, with no callback per element. Once a block is known to be well formed and to have no
-DTD, "<" can only open markup, so one pattern picks the few attributes that matter. That takes half the time of
-having lxml hand over all of them.
+DTD, "<" can only open markup, so one pattern picks the few attributes that matter. That is faster than having
+lxml hand over all of them.
 """
 
 import io
 import re
 from collections.abc import Iterator
+from html import unescape
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +22,7 @@ BLOCK_CHARS = 1 << 20
 MAX_MARKUP_CHARS = 1 << 20
 
 _ATTRIBUTES = r"""(?:\s+[^\s=/>]+\s*=\s*(?:"[^"]*"|'[^']*'))*"""
+_ATTRIBUTE = re.compile(r"""\s([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 _ASIDE = r"!--.*?(?:-->|\Z)|!\[CDATA\[.*?(?:\]\]>|\Z)|\?.*?(?:\?>|\Z)"
 _ASIDES = re.compile(rf"<(?:{_ASIDE})", re.DOTALL)
 _TAGS = re.compile(
@@ -72,8 +74,7 @@ def _vehicles(path: Path, block: str, line: int, time: str | None) -> tuple[Rows
 
 
 def _attributes(tag: str) -> dict[str, str]:
-    element = etree.fromstring(f"<{tag.rstrip('/')}/>", etree.XMLParser(recover=True))  # prefixes are unbound
-    return dict(element.attrib)
+    return {name: unescape(quoted[1:-1]) for name, quoted in _ATTRIBUTE.findall(tag)}
 
 
 class _NoDoctype:

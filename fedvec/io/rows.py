@@ -1,6 +1,6 @@
 """A batch of a file's cells, and how cells become numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -47,6 +47,9 @@ class Rows:
 
     def filled(self, name: str) -> Bools:
         return pc.binary_length(self.text(name)).to_numpy() > 0
+
+    def among(self, name: str, values: Sequence[str]) -> Bools:
+        return _flags(pc.is_in(self.text(name), pa.array(values)))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as finite numbers."""

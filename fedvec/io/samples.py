@@ -1,6 +1,7 @@
 """Collects (vehicle, time, x, y) samples in any order, and makes a Trace of them."""
 
 from array import array
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from fedvec.arrays import Bools, Floats, Ints
 from fedvec.io.files import file_error
-from fedvec.io.maps import METRES_PER_DEGREE, make_map, on_globe
+from fedvec.io.maps import MAX_EXTENT_M, METRES_PER_DEGREE, make_map, on_globe
 from fedvec.io.rows import Rows
 from fedvec.io.trace import Trace
 
@@ -39,8 +40,12 @@ class Samples:
     def __len__(self) -> int:
         return len(self._values["time"])
 
-    def add(self, rows: Rows) -> None:
-        """Takes a batch with the columns time, id, x and y."""
+    def extend(self, batches: Iterable[Rows]) -> None:
+        """Takes batches with the columns time, id, x and y."""
+        for rows in batches:
+            self._add(rows)
+
+    def _add(self, rows: Rows) -> None:
         if len(self) + len(rows) > MAX_SAMPLES:
             cause = f"has more than the limit of {MAX_SAMPLES:,} samples; raise SUMO's --device.fcd.period"
             raise file_error(self._path, cause)
@@ -81,10 +86,8 @@ class Samples:
         if repeated.any():
             if (clash := repeated & ((x[1:] != x[:-1]) | (y[1:] != y[:-1]))).any():
                 i = clash.argmax()
-                places = f"({x[i]}, {y[i]}) and ({x[i + 1]}, {y[i + 1]})"
-                raise file_error(
-                    path, f"vehicle {names[vehicle[i]]!r} is at two places at {time_s[i]} s: {places}"
-                )
+                places = f"at {time_s[i]} s: ({x[i]}, {y[i]}) and ({x[i + 1]}, {y[i + 1]})"
+                raise file_error(path, f"vehicle {names[vehicle[i]]!r} is at two places {places}")
             kept = np.append(True, ~repeated)
             vehicle, time_s, x, y = vehicle[kept], time_s[kept], x[kept], y[kept]
             same_vehicle = same_vehicle[~repeated]
@@ -149,6 +152,8 @@ def _are_degrees(path: Path, time_s: Floats, x: Floats, y: Floats, same_vehicle:
             return False
         if speed <= FASTEST_M_S / METRES_PER_DEGREE:
             return True
+    if max(np.ptp(x), np.ptp(y)) * METRES_PER_DEGREE > MAX_EXTENT_M:
+        return False
     raise file_error(
         path,
         "x and y could be metres or degrees, and the vehicles' speeds do not tell; "

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from fedvec.arrays import Floats
+from fedvec.io.columns import Columns
 from fedvec.io.files import file_error, open_bytes
 from fedvec.io.maps import MAX_EXTENT_M, make_map, on_globe, to_map
-from fedvec.io.table import Columns, read_table
+from fedvec.io.table import read_table
 from fedvec.io.trace import Frame
 
 MAX_SITES = 1_000_000
@@ -30,7 +31,7 @@ def read_sites(path: Path, frame: Frame | None) -> Floats:
                 path, "the sites are in metres but the trace is in degrees; give longitude and latitude"
             )
     elif not degrees and looks_like_degrees:
-        cause = "x and y look like degrees, as all sites would be within a metre; name them longitude and latitude"
+        cause = "x and y look like degrees (all sites lie within 1); name them longitude and latitude"
         raise file_error(path, cause)
     if frame is None:
         return np.column_stack(make_map(path, x, y, degrees)[1:])

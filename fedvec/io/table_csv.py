@@ -1,0 +1,145 @@
+"""Batches of rows from a CSV file, as people really save or type it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from fedvec.io.columns import Columns
+from fedvec.io.files import as_text, file_error
+from fedvec.io.rows import Rows
+
+MAX_LINE_CHARS = 1 << 20
+MAX_TITLE_LINES = 100
+MAX_COLUMNS = 1000
+BLOCK_CHARS = MAX_LINE_CHARS
+"""No larger, so that only a block's last line can be too long."""
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    separator: str
+    width: int
+    found: dict[str, int]
+
+
+def csv_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterator[Rows]:
+    text = as_text(path, stream)
+    top = _read_block(path, text, 1, MAX_LINE_CHARS)
+    header = _find_header(path, top.split("\n", MAX_TITLE_LINES + 1)[: MAX_TITLE_LINES + 1], columns)
+    line = header.line + 1
+    block = "".join(top.split("\n", header.line)[header.line :]) or _read_block(path, text, line, BLOCK_CHARS)
+    while block:
+        if (rows := _regular_rows(path, block, line, header)) is not None:
+            line += len(rows)
+        else:
+            rows = _irregular_rows(path, block, line, header)
+            line += block.count("\n")
+        yield rows
+        block = _read_block(path, text, line, BLOCK_CHARS)
+
+
+def _read_block(path: Path, text: io.TextIOWrapper, line: int, chars: int) -> str:
+    """Whole lines, of which the first has the number `line`."""
+    block = text.read(chars) + text.readline(MAX_LINE_CHARS)
+    if len(block) - block.rfind("\n", 0, -1) > MAX_LINE_CHARS:
+        line += block.count("\n", 0, -1)
+        raise file_error(path, f"is longer than the limit of {MAX_LINE_CHARS:,} characters", f"line {line}")
+    return block
+
+
+def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
+    """The first line that names every required column. Spaces are tried last, since titles have them too."""
+    filled = [(number, line.strip(" ")) for number, line in enumerate(lines, 1) if line.strip()]
+    if not filled:
+        raise file_error(path, f"the file is empty, or starts with over {MAX_TITLE_LINES} empty lines")
+    best = None
+    for (number, line), separator in chain(product(filled, ";\t,|"), product(filled, " ")):
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            cells = [line]
+        missing = len(columns.missing(columns.match(cells[:MAX_COLUMNS])))
+        if best is None or missing < best[0]:
+            best = missing, number, separator, cells
+        if not missing:
+            break
+    assert best is not None
+    _, number, separator, cells = best
+    if len(cells) > MAX_COLUMNS:
+        raise file_error(path, f"has more than the limit of {MAX_COLUMNS:,} columns", f"line {number}")
+    found = columns.require(path, cells, f"line {number}")
+    while not cells[-1].strip():
+        cells.pop()
+    return _Header(number, separator, len(cells), found)
+
+
+def _regular_rows(path: Path, block: str, line: int, header: _Header) -> Rows | None:
+    """The fast way, for a block in which every line is one full row. None for any other."""
+    odd_quotes = '"' in block and (block.count('"') % 2 or ' "' in block)
+    if odd_quotes or header.separator == " " or not block.endswith("\n"):
+        return None
+    data = block.encode()
+    names = [str(index) for index in range(header.width)]
+    types = {names[index]: pa.string() for index in header.found.values()}
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(delimiter=header.separator),
+            arrow_csv.ConvertOptions(include_columns=list(types), column_types=types, check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+        return None
+    cells = {name: table[names[index]].combine_chunks() for name, index in header.found.items()}
+    return Rows(path, cells, lambda row: f"line {line + row}", decimal_comma=header.separator == ";")
+
+
+def _irregular_rows(path: Path, block: str, line: int, header: _Header) -> Rows:
+    """Row by row, past empty lines, comments and spare separators, and with the line of every fault."""
+    reader = csv.reader(io.StringIO(block), delimiter=header.separator, skipinitialspace=True, strict=True)
+    records, lines = [], []
+    start = line
+    try:
+        for record in reader:
+            fits = len(record) >= header.width and not any(map(str.strip, record[header.width :]))
+            if fits:
+                records.append(record)
+                lines.append(start)
+            elif any(map(str.strip, record)) and not record[0].startswith("#"):
+                hint = (
+                    "is the file cut off?"
+                    if len(record) < header.width
+                    else "quote any value with a separator"
+                )
+                cause = f"has {len(record)} fields where the header has {header.width}; {hint}"
+                raise file_error(path, cause, f"line {start}")
+            start = line + reader.line_num
+    except csv.Error as error:
+        raise file_error(path, f"a field is badly quoted, or too long ({error})", f"line {start}") from None
+    if not block.endswith("\n") and _ends_early([record[header.width - 1] for record in records[-20:]]):
+        cause = "the file seems cut off in its last value; if it is whole, end it with a line break"
+        raise file_error(path, cause, f"line {lines[-1]}")
+    cells = {name: pa.array([r[index] for r in records], pa.string()) for name, index in header.found.items()}
+    return Rows(path, cells, lambda row: f"line {lines[row]}", decimal_comma=header.separator == ";")
+
+
+def _ends_early(column: list[str]) -> bool:
+    """Whether the last value has fewer decimals than a program wrote for all those above it."""
+    decimals = [len(match[1]) if (match := re.fullmatch(r"-?\d+[.,](\d+)", cell)) else 0 for cell in column]
+    above = [count for count, cell in zip(decimals[:-1], column, strict=False) if cell]
+    return (
+        len(above) >= 3
+        and min(above) == max(above) > max(decimals[-1], 1)
+        and bool(column[-1] or all(column[:-1]))
+    )

@@ -1,0 +1,81 @@
+"""Batches of rows from a Parquet file."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fedvec.io.columns import Columns
+from fedvec.io.files import check_expansion, file_error
+from fedvec.io.rows import Rows
+
+MAX_CELL_BYTES = 1000
+BATCH_ROWS = 1 << 16
+
+_PLAIN_TYPES = (
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_decimal,
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_string_view,
+    pa.types.is_null,
+)
+
+
+def parquet_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterator[Rows]:
+    if stream.seekable():
+        yield from _batches(path, path, columns)
+        return
+    with tempfile.NamedTemporaryFile() as unpacked:  # Parquet is read from its end
+        shutil.copyfileobj(stream, unpacked)
+        unpacked.flush()
+        yield from _batches(path, Path(unpacked.name), columns)
+
+
+def _batches(path: Path, source: Path, columns: Columns) -> Iterator[Rows]:
+    try:
+        metadata = pq.read_metadata(source)
+        header = metadata.schema.to_arrow_schema().names
+        headings = {name: header[index] for name, index in columns.require(path, header).items()}
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        check_expansion(path, path.stat().st_size, sum(max(g.total_byte_size, g.num_rows) for g in groups))
+        # Dictionaries stay packed until their entries are known to be short.
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        packed = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+        wanted = set(headings.values())
+        with pq.ParquetFile(
+            source, metadata=metadata, read_dictionary=packed & wanted, pre_buffer=False
+        ) as file:
+            done = 0
+            for batch in file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+                cells = {name: _plain(path, heading, batch[heading]) for name, heading in headings.items()}
+                yield Rows(path, cells, partial(_place, done))
+                done += len(batch)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        cause = f"the Parquet data is cut off or damaged ({' '.join(str(error).split())[:200]})"
+        raise file_error(path, cause) from None
+
+
+def _place(rows_before: int, row: int) -> str:
+    return f"row {rows_before + row + 1}"
+
+
+def _plain(path: Path, heading: str, column: pa.Array) -> pa.Array:
+    """The column as numbers or text."""
+    packed = pa.types.is_dictionary(column.type)
+    values = column.dictionary if packed else column
+    if not any(is_type(values.type) for is_type in _PLAIN_TYPES):
+        raise file_error(path, f"column {heading} holds {values.type}, not numbers or text")
+    column.validate(full=True)
+    if not packed:
+        return column
+    if (pc.max(pc.binary_length(values.cast(pa.string()))).as_py() or 0) > MAX_CELL_BYTES:
+        raise file_error(path, f"a value in column {heading} is over the limit of {MAX_CELL_BYTES:,} bytes")
+    return column.dictionary_decode()
