@@ -32,6 +32,14 @@ _HEADER = struct.Struct("<qqii")  # epoch, tick, sender, topic
 _ALIGNMENT = 16
 _WAKE_MS = 50  # how often a waiting `receive` looks for an interrupt
 _SLACK_BYTES = 1 << 20  # a frame this far over the limit is not even read: its connection is closed
+_CONNECTION_EVENTS = (
+    zmq.EVENT_ACCEPTED
+    | zmq.EVENT_DISCONNECTED
+    | zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+)
 
 
 class Silence(Exception):
@@ -116,13 +124,11 @@ class _Gate(threading.Thread):
     def __init__(self, inbox: zmq.Socket, keys: Keys) -> None:
         super().__init__(name="fedvec-gate", daemon=True)
         self.refused = 0
-        self._unproven = 0
+        self._unproven: set[int] = set()
         self._credentials = [b"CURVE", z85.decode(keys.public)]
         self._requests = inbox.context.socket(zmq.REP)
         self._requests.bind("inproc://zeromq.zap.01")
-        self._events = inbox.get_monitor_socket(
-            zmq.EVENT_ACCEPTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
-        )
+        self._events = inbox.get_monitor_socket(_CONNECTION_EVENTS)
 
     def run(self) -> None:
         with self._requests, self._events:
@@ -134,14 +140,20 @@ class _Gate(threading.Thread):
                         status = b"200" if credentials == self._credentials else b"400"
                         self._requests.send_multipart([version, request, status, b"", b"", b""])
                     if self._events in ready:
-                        self._count(recv_monitor_message(self._events)["event"])
+                        event = recv_monitor_message(self._events)
+                        self._count(event["event"], event["value"])
             except zmq.ContextTerminated:
                 return
 
-    def _count(self, event: int) -> None:
-        """Count connections that closed without a handshake, for not every refusal has its own event."""
-        self._unproven += (event == zmq.EVENT_ACCEPTED) - (event == zmq.EVENT_HANDSHAKE_SUCCEEDED)
-        self.refused = min(self.refused + (event == zmq.EVENT_DISCONNECTED), self._unproven)
+    def _count(self, event: int, descriptor: int) -> None:
+        """A client of an older or another protocol causes no handshake event: it only comes and goes."""
+        if event == zmq.EVENT_ACCEPTED:
+            self._unproven.add(descriptor)
+        elif event == zmq.EVENT_DISCONNECTED:
+            self.refused += descriptor in self._unproven
+        else:
+            self.refused += event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self._unproven.clear()  # a handshake event does not say which connection it is about
 
 
 class ZmqPost:
