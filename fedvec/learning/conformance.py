@@ -45,8 +45,11 @@ def _output_problem(policy: Policy) -> str | None:
     for name, shape in (("logits", (*batch, options)), ("value", batch)):
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             before, after = getattr(policy, name)(obs), getattr(policy, name)(changed)
+            blank = getattr(policy, name)(torch.zeros_like(obs))
         if before.shape != shape:
             return f"{name}() maps {tuple(obs.shape)} to {tuple(before.shape)}, and should give {shape}"
+        if not blank.isfinite().all():
+            return f"{name}() must be finite for an observation of zeros, which stands in for a masked step"
         if not torch.allclose(before.flatten(0, 2)[1:], after.flatten(0, 2)[1:], equal_nan=True):
             return (
                 f"{name}() is random or mixes observations, as dropout and batch statistics do; "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium.spaces import Box, MultiDiscrete
@@ -36,7 +36,8 @@ class StackedModule(TorchRLModule):
     """Each agent's own copy of a policy."""
 
     def setup(self) -> None:
-        self.policy = stack(self.model_config["policy"], self.model_config["agents"])
+        assert isinstance(self.model_config, dict)
+        self.policy = stack(**self.model_config)
 
     def _forward(self, batch: Batch, **_: Any) -> Batch:
         return {Columns.ACTION_DIST_INPUTS: self.policy.logits(batch[Columns.OBS])}
@@ -73,7 +74,7 @@ class StackedLearner(TorchLearner):
         self, weights: Floats, minibatches: Sequence[Batch], agents: Ints, round: int, rate: float
     ) -> Floats:
         """One round of local training from `weights`, with a fresh optimiser. Returns [agents, weights]."""
-        module = self.module[DEFAULT_MODULE_ID]
+        module = cast(StackedModule, self.module[DEFAULT_MODULE_ID])
         load_weights(module, weights)
         optimizer = self.get_optimizer()
         optimizer.param_groups[0]["lr"] = rate
@@ -84,7 +85,7 @@ class StackedLearner(TorchLearner):
             for step in range(self._ppo.epochs * len(minibatches)):
                 part = step % len(minibatches)
                 batch, self._targets = minibatches[part], known[part]
-                if self._privacy:
+                if isinstance(optimizer, StackedDpOptimizer):
                     optimizer.announce(agents, round, step, trips=batch[Columns.OBS].shape[1])
                 self.update(MultiAgentBatch({DEFAULT_MODULE_ID: SampleBatch(batch)}, env_steps=len(agents)))
                 known[part] = self._targets
@@ -95,7 +96,7 @@ class StackedLearner(TorchLearner):
         return read_weights(module)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        module = self.module[module_id]
+        module = cast(StackedModule, self.module[module_id])
         parameters = list(module.parameters())
         kind = torch.optim.Adam if self._ppo.optimizer == "adam" else torch.optim.SGD
         optimizer: torch.optim.Optimizer = kind(parameters, lr=self._ppo.rate, fused=True)
@@ -104,7 +105,7 @@ class StackedLearner(TorchLearner):
             optimizer = StackedDpOptimizer(optimizer, self._privacy)
         self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
 
-    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: Batch) -> Tensor:
+    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: Any) -> Tensor:
         """Summed over agents, so that each one's gradient is that of its own loss."""
         now = self._evaluate(batch, fwd_out)
         mask = batch[Columns.LOSS_MASK]
@@ -119,6 +120,9 @@ class StackedLearner(TorchLearner):
     def apply_gradients(self, gradients_dict: Any) -> None:
         """Only steps: RLlib's guard would skip or alter the step depending on the raw data."""
         self.get_optimizer().step()
+
+    def _log_steps_trained_metrics(self, batch: Any) -> None:
+        """Nobody reads RLlib's counters, and keeping them takes a fifth of a small step."""
 
     def _evaluate(self, batch: Batch, outputs: Batch) -> Evaluation:
         log_prob, entropy = log_prob_and_entropy(

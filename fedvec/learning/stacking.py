@@ -49,8 +49,9 @@ class _Product(torch.autograd.Function):
         rows, weight = ctx.saved_tensors
         backprops = gradients[0].reshape(*rows.shape[:2], -1)
         for_inputs, for_weight, for_bias, _ = ctx.needs_input_grad
+        product = torch.mul if weight.shape[1] == 1 else torch.bmm  # equal for one output, and faster
         return (
-            torch.bmm(backprops, weight).view(*gradients[0].shape[:-1], -1) if for_inputs else None,
+            product(backprops, weight).view(*gradients[0].shape[:-1], -1) if for_inputs else None,
             torch.bmm(backprops.mT, rows) if for_weight and ctx.sums else None,
             backprops.sum(1) if for_bias and ctx.sums else None,
             None,

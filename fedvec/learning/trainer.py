@@ -11,6 +11,7 @@ from ray.rllib.core import Columns
 from fedvec.arrays import Floats, Ints
 from fedvec.config import Ppo
 from fedvec.errors import InputError
+from fedvec.learning.allocator import keep_freed_memory
 from fedvec.learning.conformance import check_policy
 from fedvec.learning.learner import Batch, StackedLearner
 from fedvec.learning.policy import Policy, seeded_policy
@@ -36,6 +37,7 @@ class Trainer:
             raise ValueError(f"a chunk holds at least one agent, not {chunk}")
         self._policy = seeded_policy(make_policy, 0)
         check_policy(self._policy)
+        keep_freed_memory()
         self._ppo = ppo
         self._privacy = privacy
         self._chunk = chunk
@@ -78,9 +80,10 @@ class Trainer:
 
 def _batch(trips: Trips, agents: slice, part: slice) -> Batch:
     """Some trips of some agents as tensors, with zeros at the masked steps."""
-    obs, action, reward, mask = (array[agents, part] for array in trips)
-    absent = ~mask
-    obs, action, reward = obs.copy(), action.astype(np.int64), reward.astype(np.float32)
+    absent = np.logical_not(trips.mask[agents, part])
+    obs = trips.obs[agents, part].copy()
+    action = trips.action[agents, part].astype(np.int64)
+    reward = trips.reward[agents, part].astype(np.float32)
     obs[absent] = action[absent] = reward[absent] = 0
     return {
         Columns.OBS: torch.from_numpy(obs).float(),

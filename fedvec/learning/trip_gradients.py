@@ -1,5 +1,6 @@
 """Per-trip gradients of stacked layers, through Opacus's hooks."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,8 +26,9 @@ def _sample(layer: StackedLinear, activations: list[Tensor], backprops: Tensor) 
 class TripGradients(GradSampleModule):
     """Makes a backward pass leave each parameter a `grad_sample`, and no `grad`. The loss must sum trips.
 
-    Opacus's hooks are attached to each layer's output instead of the layer, since torch forbids in-place
-    activations after a layer that has a backward hook.
+    It differs from the stock class in two ways. The backward hook is on a layer's output, since torch forbids
+    an in-place activation after a layer that has one. And samples are not copied into a zeroed buffer, which
+    takes a fifth of a step.
     """
 
     def __init__(self, stacked: nn.Module) -> None:
@@ -42,4 +44,12 @@ class TripGradients(GradSampleModule):
     def _watch(self, layer: StackedLinear, inputs: tuple[Tensor], output: Tensor) -> None:
         if output.requires_grad:
             self.capture_activations_hook(layer, inputs, output)
-            output.register_hook(lambda grad: self.capture_backprops_hook(layer, None, (grad,), "sum", True))
+            output.register_hook(partial(self._record, layer))
+
+    def _record(self, layer: StackedLinear, backprops: Tensor) -> None:
+        activations, backprops = self.rearrange_grad_samples(
+            module=layer, backprops=backprops, loss_reduction="sum", batch_first=True
+        )
+        for parameter, sample in self.GRAD_SAMPLERS[type(layer)](layer, activations, backprops).items():
+            earlier = parameter.grad_sample  # of a layer that the actor and the critic both call
+            parameter.grad_sample = sample if earlier is None else earlier + sample

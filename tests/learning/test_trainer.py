@@ -104,6 +104,8 @@ def train_alone(policy, weights, trips, ppo, clip_norm, rate):
             row[present] = (row[present] - row[present].mean()) / (row[present].std(correction=0) + 1e-8)
     optimizer = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[ppo.optimizer](policy.parameters(), rate)
     if clip_norm:
+        for layer in policy.modules():
+            layer.inplace = False  # which the stock hooks cannot follow
         GradSampleModule(policy, strict=False)
         optimizer = DPOptimizer(optimizer, noise_multiplier=0, max_grad_norm=clip_norm, expected_batch_size=1)
     for part in torch.arange(len(obs)).tensor_split(ppo.minibatches) * ppo.epochs:
