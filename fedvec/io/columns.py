@@ -34,8 +34,8 @@ class Columns:
         """Like `match`, but every required column must be there, and none may be there twice."""
         found = self.match(header)
         if missing := self.missing(found):
-            wanted = "; ".join(" or ".join(self.required[name][:2]) for name in missing)
-            raise file_error(path, f"{' '.join(header).strip()[:120]!r} lacks these columns: {wanted}", place)
+            wanted = ", nor ".join(" or ".join(self.required[name][:2]) for name in missing)
+            raise file_error(path, f"no column named {wanted} in {' '.join(header)[:120]!r}", place)
         headings = [_plain(cell) for cell in header]
         for index in found.values():
             if headings.count(headings[index]) > 1:

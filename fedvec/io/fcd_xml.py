@@ -9,9 +9,10 @@ import io
 import re
 from collections.abc import Iterator
 from html import unescape
-from itertools import islice
+from itertools import compress, count, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from lxml import etree
 
@@ -20,14 +21,15 @@ from fedvec.io.rows import Rows
 
 BLOCK_CHARS = 1 << 20
 MAX_MARKUP_CHARS = 1 << 20
+MAX_DEPTH = 100
 
 _ATTRIBUTES = r"""(?:\s+[^\s=/>]+\s*=\s*(?:"[^"]*"|'[^']*'))*"""
 _ATTRIBUTE = re.compile(r"""\s([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 _ASIDE = r"!--.*?(?:-->|\Z)|!\[CDATA\[.*?(?:\]\]>|\Z)|\?.*?(?:\?>|\Z)"
 _ASIDES = re.compile(rf"<(?:{_ASIDE})", re.DOTALL)
 _TAGS = re.compile(
-    r'<(?:vehicle id="([^"&]*)" x="([^"&]*)" y="([^"&]*)"'  # as SUMO writes it
-    rf"|((?:vehicle|/?timestep)(?=[\s/>]){_ATTRIBUTES}\s*/?)|({_ASIDE}))",
+    r'<(?:vehicle id="([^"]*)" x="([^"]*)" y="([^"]*)"[^<]*'  # as SUMO writes it
+    rf"|((?:vehicle|/?timestep)(?=[\s/>]){_ATTRIBUTES}\s*/?|{_ASIDE}))",
     re.DOTALL | re.ASCII,
 )
 
@@ -40,37 +42,45 @@ def xml_rows(path: Path, stream: io.BufferedReader) -> Iterator[Rows]:
     """Batches with the columns time, id, x and y."""
     time = None
     root = None
-    for block, line in _checked_blocks(path, as_text(path, stream)):
-        if root is None:
-            root = re.search(r"<([^\s/>]+)", _ASIDES.sub("", block))
-            if root and root[1] != "fcd-export":
-                cause = f"holds <{root[1][:40]}>, not the <fcd-export> that `sumo --fcd-output FILE` writes"
-                raise file_error(path, cause)
-        rows, time = _vehicles(path, block, line, time)
-        yield rows
+    with as_text(path, stream) as text:
+        for block, line in _checked_blocks(path, text):
+            if root is None:
+                root = re.search(r"<([^\s/>]+)", _ASIDES.sub("", block))
+                if root and root[1] != "fcd-export":
+                    cause = (
+                        f"holds <{root[1][:40]}>, not the <fcd-export> that `sumo --fcd-output FILE` writes"
+                    )
+                    raise file_error(path, cause)
+            rows, time = _vehicles(path, block, line, time)
+            yield rows
 
 
 def _vehicles(path: Path, block: str, line: int, time: str | None) -> tuple[Rows, str | None]:
     """The block's vehicles, and the time of the step that is still open at its end."""
-    cells: list[str | None] = []
-    for name, x, y, tag, aside in _TAGS.findall(block):
-        if aside:
+    parts = _TAGS.split(block)
+    names, x, y, others = (parts[group :: _TAGS.groups + 1] for group in (1, 2, 3, 4))
+    if "&" in block:
+        names, x, y = ([value and unescape(value) for value in values] for values in (names, x, y))
+    times = [time]
+    is_vehicle = np.ones(len(names), np.bool_)
+    changes_time = np.zeros(len(names), np.bool_)
+    for i in compress(count(), others):
+        tag = others[i]
+        if tag.startswith("vehicle"):
+            names[i], x[i], y[i] = map(_attributes(tag).get, ("id", "x", "y"))
             continue
-        if not tag:
-            cells += time, name, x, y
-        elif tag.startswith("vehicle"):
-            attributes = _attributes(tag)
-            cells += time, attributes.get("id"), attributes.get("x"), attributes.get("y")
-        else:
-            time = None if "/" in (tag[0], tag[-1]) else _attributes(tag).get("time")
+        is_vehicle[i] = False
+        if tag.startswith(("timestep", "/timestep")):
+            changes_time[i] = True
+            times.append(None if "/" in (tag[0], tag[-1]) else _attributes(tag).get("time"))
 
     def place(row: int) -> str:
-        vehicles = (match for match in _TAGS.finditer(block) if match[0].startswith("<vehicle"))
-        lines_before = block.count("\n", 0, next(islice(vehicles, row, None)).start())
+        lines_before = block.count("\n", 0, next(islice(_TAGS.finditer(block), row, None)).start())
         return f"line {line + lines_before}"
 
-    columns = {name: pa.array(cells[i::4], pa.string()) for i, name in enumerate(("time", "id", "x", "y"))}
-    return Rows(path, columns, place), time
+    cells = {name: pa.array(values, pa.string()) for name, values in (("id", names), ("x", x), ("y", y))}
+    cells["time"] = pa.array(times, pa.string()).take(changes_time.cumsum())
+    return Rows(path, cells, place).keep(is_vehicle), times[-1]
 
 
 def _attributes(tag: str) -> dict[str, str]:
@@ -92,14 +102,17 @@ class _NoDoctype:
 
 def _checked_blocks(path: Path, text: io.TextIOWrapper) -> Iterator[tuple[str, int]]:
     """Well-formed stretches of the document that split no markup, each with the number of its first line."""
-    parser = etree.XMLParser(target=_NoDoctype(path), resolve_entities=False, no_network=True)
-    pending, line = "", 1
+    parser = etree.XMLParser(
+        target=_NoDoctype(path), encoding="utf-8", resolve_entities=False, no_network=True
+    )
+    pending, line, depth = "", 1, 0
     try:
         while chunk := text.read(BLOCK_CHARS):
-            parser.feed(chunk)
+            parser.feed(chunk.encode())
             pending += chunk
             end = _last_markup(pending)
             block, pending = pending[:end], pending[end:]
+            depth = _depth_after(path, block, depth)
             yield block, line
             line += block.count("\n")
             if len(pending) > MAX_MARKUP_CHARS:
@@ -113,6 +126,19 @@ def _checked_blocks(path: Path, text: io.TextIOWrapper) -> Iterator[tuple[str, i
         cause = "the XML is cut off; was SUMO still writing, or stopped early?"
         raise file_error(path, cause, f"line {error.lineno}") from None
     yield pending, line
+
+
+def _depth_after(path: Path, block: str, depth: int) -> int:
+    """How many elements are open. libxml2 bounds that itself only when it is not fed in pieces."""
+    tags = _ASIDES.sub("", block) if "!" in block or "?" in block else block
+    data = np.frombuffer(f" {tags} ".encode(), np.uint8)
+    at = np.flatnonzero((data == ord("<")) | (data == ord("/")))
+    change = np.select(
+        [data[at] == ord("<"), data[at - 1] == ord("<"), data[at + 1] == ord(">")], [1, -2, -1]
+    )
+    if depth + change.cumsum().max(initial=0) > MAX_DEPTH + 1:  # an end tag's "<" counts until its "/"
+        raise file_error(path, f"elements are nested past the depth limit of {MAX_DEPTH}")
+    return max(depth + int(change.sum()), 0)
 
 
 def _last_markup(text: str) -> int:

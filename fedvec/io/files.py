@@ -13,7 +13,7 @@ from fedvec.errors import InputError
 MAX_BYTES = 128 << 30
 MAX_EXPANSION = 300
 """Traces compress 5 to 30 times; gzip's best is about 1,000."""
-EXPANSION_FREE_BYTES = 32 << 20
+EXPANSION_FREE_BYTES = 8 << 20
 """Up to this size, a file may have been compressed any number of times."""
 
 
@@ -45,7 +45,7 @@ class _Gunzipped(io.RawIOBase):
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
     """The file's content, unpacked. A failure to read it, also inside the block, becomes an InputError."""
     try:
         size = path.stat().st_size

@@ -43,7 +43,8 @@ class Rows:
 
     def text(self, name: str) -> pa.Array:
         """The column without space around its values; a missing value is ""."""
-        return pc.utf8_trim_whitespace(self.cells[name].cast(pa.string())).fill_null("")
+        text = pc.utf8_trim_whitespace(self.cells[name].cast(pa.string()))
+        return text.fill_null("") if text.null_count else text
 
     def filled(self, name: str) -> Bools:
         return pc.binary_length(self.text(name)).to_numpy() > 0
@@ -81,7 +82,7 @@ class Rows:
         )
         comma = _flags(pc.match_substring(text, ","))
         if pc.any(pc.match_substring(text, ".")).as_py():
-            self._require(name, ~comma, "but other rows have a decimal point; use one decimal mark")
+            self._require(name, ~comma, "but there are points too; write every number like 1234.5")
         grouped = _flags(pc.match_substring_regex(text, _THOUSANDS))
         if not self.decimal_comma and np.array_equal(comma, grouped):
             self._require(

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fedvec.arrays import Bools, Floats, Ints
 from fedvec.io.files import file_error
@@ -61,9 +62,9 @@ class Samples:
                 int(bad.argmax()), f"time is past the limit of {MAX_TIME_S:g}; it must be in seconds"
             )
         # To the microsecond, so that 0.1 * 3, 0.3 and 00:00:00.30 are one time.
-        self._values["time"].frombytes(time_s.round(6).tobytes())
-        self._values["x"].frombytes(rows.numbers("x").tobytes())
-        self._values["y"].frombytes(rows.numbers("y").tobytes())
+        self._values["time"].frombytes(time_s.round(6).view(np.uint8).data)
+        self._values["x"].frombytes(rows.numbers("x").view(np.uint8).data)
+        self._values["y"].frombytes(rows.numbers("y").view(np.uint8).data)
         self._waiting.append(names)
         if len(self) - len(self._vehicle) > max(_NAMES_AT_ONCE, len(self._names)):
             self._number_vehicles()
@@ -104,8 +105,8 @@ class Samples:
             i = possible.argmin()
             raise file_error(
                 path,
-                f"vehicle {names[vehicle[i]]!r} is at ({x[i]}, {y[i]}) at {time_s[i]} s, which is no longitude "
-                "and latitude; if the trace is in metres, set mobility.coordinates=metres",
+                f"vehicle {names[vehicle[i]]!r} is at ({x[i]}, {y[i]}) at {time_s[i]} s, which is no "
+                "longitude and latitude; if the trace is in metres, set mobility.coordinates=metres",
             )
         frame, x, y = make_map(path, x, y, degrees)
         time_s -= start_s
@@ -121,7 +122,7 @@ class Samples:
             frame=frame,
         )
 
-    def _sorted(self) -> tuple[tuple[str, ...], Ints, Floats, Floats, Floats]:
+    def _sorted(self) -> tuple[tuple[str, ...], Ints, NDArray[np.float64], Floats, Floats]:
         self._number_vehicles()
         by_name = pc.sort_indices(self._names).to_numpy()
         rank = np.argsort(by_name).astype(np.min_scalar_type(len(by_name)))  # 16 bits get a radix sort
@@ -147,7 +148,8 @@ def _are_degrees(path: Path, time_s: Floats, x: Floats, y: Floats, same_vehicle:
     moves = np.flatnonzero(same_vehicle & ((x[1:] != x[:-1]) | (y[1:] != y[:-1])))
     if len(moves):
         i = moves[:: 1 + len(moves) // _PAIRS_TO_JUDGE]
-        speed = np.median(np.hypot(x[i + 1] - x[i], y[i + 1] - y[i]) / (time_s[i + 1] - time_s[i]))
+        east = (x[i + 1] - x[i] + 180) % 360 - 180  # the short way round
+        speed = np.median(np.hypot(east, y[i + 1] - y[i]) / (time_s[i + 1] - time_s[i]))
         if speed >= SLOWEST_M_S:
             return False
         if speed <= FASTEST_M_S / METRES_PER_DEGREE:

@@ -22,6 +22,8 @@ MAX_COLUMNS = 1000
 BLOCK_CHARS = MAX_LINE_CHARS
 """No larger, so that only a block's last line can be too long."""
 
+_TOTALS = re.compile(r'\W*(grand total|totals?|sum)[": ]*[;,\t|]', re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class _Header:
@@ -32,7 +34,11 @@ class _Header:
 
 
 def csv_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterator[Rows]:
-    text = as_text(path, stream)
+    with as_text(path, stream) as text:
+        yield from _batches(path, text, columns)
+
+
+def _batches(path: Path, text: io.TextIOWrapper, columns: Columns) -> Iterator[Rows]:
     top = _read_block(path, text, 1, MAX_LINE_CHARS)
     header = _find_header(path, top.split("\n", MAX_TITLE_LINES + 1)[: MAX_TITLE_LINES + 1], columns)
     line = header.line + 1
@@ -43,8 +49,11 @@ def csv_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterato
         else:
             rows = _irregular_rows(path, block, line, header)
             line += block.count("\n")
-        yield rows
+        last_line = block.rstrip().rpartition("\n")[2] if len(block) < BLOCK_CHARS else ""
         block = _read_block(path, text, line, BLOCK_CHARS)
+        if not block and len(rows) and _TOTALS.match(last_line):
+            raise rows.error(len(rows) - 1, "looks like a row of totals; delete it, or give it another name")
+        yield rows
 
 
 def _read_block(path: Path, text: io.TextIOWrapper, line: int, chars: int) -> str:
@@ -62,7 +71,7 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
     if not filled:
         raise file_error(path, f"the file is empty, or starts with over {MAX_TITLE_LINES} empty lines")
     best = None
-    for (number, line), separator in chain(product(filled, ";\t,|"), product(filled, " ")):
+    for (number, line), separator in chain(product(filled, ";\t,|"), product(reversed(filled), " ")):
         try:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         except csv.Error:
@@ -84,7 +93,8 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
 
 def _regular_rows(path: Path, block: str, line: int, header: _Header) -> Rows | None:
     """The fast way, for a block in which every line is one full row. None for any other."""
-    odd_quotes = '"' in block and (block.count('"') % 2 or ' "' in block)
+    quoted = '"' in block
+    odd_quotes = quoted and (block.count('"') % 2 or ' "' in block)
     if odd_quotes or header.separator == " " or not block.endswith("\n"):
         return None
     data = block.encode()
@@ -94,14 +104,15 @@ def _regular_rows(path: Path, block: str, line: int, header: _Header) -> Rows | 
         table = arrow_csv.read_csv(
             pa.py_buffer(data),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(delimiter=header.separator),
+            arrow_csv.ParseOptions(delimiter=header.separator, quote_char='"' if quoted else False),
             arrow_csv.ConvertOptions(include_columns=list(types), column_types=types, check_utf8=False),
+            memory_pool=pa.system_memory_pool(),  # reuses one block's pages for the next
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+    if not len(table) or len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
         return None
-    cells = {name: table[names[index]].combine_chunks() for name, index in header.found.items()}
+    cells = {name: table[names[index]].chunk(0) for name, index in header.found.items()}
     return Rows(path, cells, lambda row: f"line {line + row}", decimal_comma=header.separator == ";")
 
 
@@ -116,7 +127,7 @@ def _irregular_rows(path: Path, block: str, line: int, header: _Header) -> Rows:
             if fits:
                 records.append(record)
                 lines.append(start)
-            elif any(map(str.strip, record)) and not record[0].startswith("#"):
+            elif record and any(map(str.strip, record)) and not record[0].startswith(("#", "```")):
                 hint = (
                     "is the file cut off?"
                     if len(record) < header.width
@@ -137,9 +148,5 @@ def _irregular_rows(path: Path, block: str, line: int, header: _Header) -> Rows:
 def _ends_early(column: list[str]) -> bool:
     """Whether the last value has fewer decimals than a program wrote for all those above it."""
     decimals = [len(match[1]) if (match := re.fullmatch(r"-?\d+[.,](\d+)", cell)) else 0 for cell in column]
-    above = [count for count, cell in zip(decimals[:-1], column, strict=False) if cell]
-    return (
-        len(above) >= 3
-        and min(above) == max(above) > max(decimals[-1], 1)
-        and bool(column[-1] or all(column[:-1]))
-    )
+    above = set(decimals[:-1])
+    return len(column) > 3 and len(above) == 1 and above.pop() > max(decimals[-1], 1)

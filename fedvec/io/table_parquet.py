@@ -42,40 +42,56 @@ def parquet_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Ite
 def _batches(path: Path, source: Path, columns: Columns) -> Iterator[Rows]:
     try:
         metadata = pq.read_metadata(source)
-        header = metadata.schema.to_arrow_schema().names
+        schema = metadata.schema.to_arrow_schema()
+        header = schema.names
         headings = {name: header[index] for name, index in columns.require(path, header).items()}
+        for heading in headings.values():
+            _check_type(path, schema.field(heading))
+        # Not group.column(i): on damaged statistics it aborts the process.
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         check_expansion(path, path.stat().st_size, sum(max(g.total_byte_size, g.num_rows) for g in groups))
-        # Dictionaries stay packed until their entries are known to be short.
-        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-        packed = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-        wanted = set(headings.values())
-        with pq.ParquetFile(
-            source, metadata=metadata, read_dictionary=packed & wanted, pre_buffer=False
-        ) as file:
-            done = 0
-            for batch in file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
-                cells = {name: _plain(path, heading, batch[heading]) for name, heading in headings.items()}
-                yield Rows(path, cells, partial(_place, done))
-                done += len(batch)
+        done = 0
+        for batch in _record_batches(source, set(headings.values())):
+            cells = {name: _unpacked(path, heading, batch[heading]) for name, heading in headings.items()}
+            yield Rows(path, cells, partial(_place, done))
+            done += len(batch)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = f"the Parquet data is cut off or damaged ({' '.join(str(error).split())[:200]})"
         raise file_error(path, cause) from None
+
+
+def _record_batches(source: Path, wanted: set[str]) -> Iterator[pa.RecordBatch]:
+    """Text comes as a dictionary where Arrow can do that, so one long value is not copied to every row."""
+    done = 0
+    try:
+        with pq.ParquetFile(source, read_dictionary=wanted, pre_buffer=False) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+                yield batch
+                done += len(batch)
+        return
+    except OSError as error:
+        if "DictAccumulator" not in str(error):  # it cannot for the delta encodings
+            raise
+    with pq.ParquetFile(source, pre_buffer=False) as file:
+        for batch in file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+            yield batch.slice(min(done, len(batch)))
+            done = max(done - len(batch), 0)
 
 
 def _place(rows_before: int, row: int) -> str:
     return f"row {rows_before + row + 1}"
 
 
-def _plain(path: Path, heading: str, column: pa.Array) -> pa.Array:
-    """The column as numbers or text."""
-    packed = pa.types.is_dictionary(column.type)
-    values = column.dictionary if packed else column
-    if not any(is_type(values.type) for is_type in _PLAIN_TYPES):
-        raise file_error(path, f"column {heading} holds {values.type}, not numbers or text")
+def _check_type(path: Path, field: pa.Field) -> None:
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if not any(is_type(kind) for is_type in _PLAIN_TYPES):
+        raise file_error(path, f"column {field.name} holds {kind}, not numbers or text")
+
+
+def _unpacked(path: Path, heading: str, column: pa.Array) -> pa.Array:
     column.validate(full=True)
-    if not packed:
+    if not pa.types.is_dictionary(column.type):
         return column
-    if (pc.max(pc.binary_length(values.cast(pa.string()))).as_py() or 0) > MAX_CELL_BYTES:
+    if (pc.max(pc.binary_length(column.dictionary.cast(pa.string()))).as_py() or 0) > MAX_CELL_BYTES:
         raise file_error(path, f"a value in column {heading} is over the limit of {MAX_CELL_BYTES:,} bytes")
     return column.dictionary_decode()
