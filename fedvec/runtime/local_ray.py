@@ -85,6 +85,7 @@ def local_ray() -> Iterator[Access]:
                 yield Access(address, token)
             finally:
                 keeper.terminate()
+                keeper.communicate()
 
 
 class _BareNode(ray._private.node.Node):

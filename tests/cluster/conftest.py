@@ -73,6 +73,7 @@ class Host:
             stdout=subprocess.PIPE,
         )
         assert self._holder.stdout.readline() == b"ready\n", f"{name} did not boot"
+        self._holder.stdout.close()
         (self._init,) = psutil.Process(self._holder.pid).children()
         self.pid = self._init.pid
 
@@ -119,10 +120,8 @@ class Host:
 
     def halt(self):
         """End every process on the host at once."""
-        with suppress(psutil.NoSuchProcess):
-            self._init.kill()
-        with self._holder:
-            pass
+        self._holder.stdin.close()
+        self._holder.wait()
 
 
 class Cluster:
