@@ -10,3 +10,5 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = NDArray[Any]
 """A one-dimensional array with named fields."""
+Record: TypeAlias = Any
+"""One row of such an array. In a kernel, its fields read as attributes."""

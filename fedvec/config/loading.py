@@ -1,0 +1,112 @@
+"""From a scenario or a run file, and KEY=VALUE overrides, to a validated Config."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from fedvec.config.schema import Config
+from fedvec.errors import InputError
+
+Overrides = Sequence[str] | Mapping[str, Any]
+
+SCENARIOS = {path.stem: path for path in sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))}
+FILE_KEYS = ("mobility.trace", "sites")
+MAX_FILE_BYTES = 1 << 20
+
+
+def load_config(source: str | Path = "city", overrides: Overrides = ()) -> Config:
+    """The named scenario or YAML file, with the overrides on top."""
+    return with_overrides(Config(), _read(source) | _parse(overrides))
+
+
+def with_overrides(config: Config, overrides: Overrides) -> Config:
+    """A copy of `config` with the given dotted keys changed."""
+    tree = config.model_dump()
+    known = [key for key, _ in flatten(tree)]
+    for key, value in _parse(overrides).items():
+        if key not in known:
+            raise InputError(_unknown(key, known))
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch[section]
+        branch[name] = Path(str(value)).expanduser().absolute() if key in FILE_KEYS and value else value
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from None
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(), sort_keys=False, default_flow_style=None, width=110)
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested mappings, under dotted keys."""
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def nearest(word: str, choices: Sequence[str]) -> str:
+    return difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0)[0]
+
+
+yaml.SafeDumper.add_multi_representer(Path, lambda dumper, path: dumper.represent_str(str(path)))
+
+
+def _read(source: str | Path) -> dict[str, Any]:
+    path = SCENARIOS.get(str(source), Path(source))
+    if not path.is_file():
+        raise InputError(f"{source} is neither a file nor a scenario ({', '.join(SCENARIOS)})")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is too large for a run file; a trace goes in mobility.trace={path}")
+    try:
+        tree = OmegaConf.to_container(OmegaConf.load(path))
+    except (OSError, ValueError, RecursionError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{path} is not a YAML run file: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} must hold keys and values, such as 'rounds: 50'")
+    return {
+        key: path.parent / Path(str(value)).expanduser() if key in FILE_KEYS and value else value
+        for key, value in flatten(tree)
+    }
+
+
+def _parse(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(flatten(overrides))
+    values: dict[str, Any] = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not text:
+            raise InputError(f"{override!r} is not of the form KEY=VALUE")
+        if key in FILE_KEYS:
+            values[key] = None if text == "null" else text
+            continue
+        try:
+            values.update(flatten({key: yaml.safe_load(text)}))
+        except (yaml.YAMLError, RecursionError):
+            raise InputError(f"{key}: cannot read the value {text!r}") from None
+    return values
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    if inside := [name for name in known if name.startswith(f"{key}.")]:
+        return f"{key} is a section, not a key; it holds {', '.join(inside)}"
+    same_name = [name for name in known if name.endswith(f".{key}")]
+    return f"unknown key {key}; did you mean {nearest(key, same_name or known)}?"
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key}={error['input']}: {reason}" if key else reason

@@ -1,0 +1,1 @@
+"""Groups of UGVs for the graph tasks of UAVs."""

@@ -1,0 +1,1 @@
+"""The ways to make each decision: rules, and the policies that learn."""

@@ -1,0 +1,75 @@
+"""A Config as one nested record, which kernels read as `s.radio.range_m`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fedvec.arrays import Record
+from fedvec.config import Config
+
+SECTIONS = ("time", "mobility", "tasks", "radio", "compute", "cost", "attack", "market", "groups")
+SPEED_MPS = {"grid": (8.0, 16.7), "highway": (22.0, 39.0)}
+THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
+
+
+def settings(config: Config, seed: int) -> Record:
+    """The numbers of a config, and those that follow from them."""
+    mobility, radio = config.mobility, config.radio
+    tree: dict[str, Any] = {name: getattr(config, name).model_dump() for name in SECTIONS}
+    tree["mobility"] = {"speed_mps": mobility.speed_mps or SPEED_MPS[mobility.map]}
+    tree["tasks"]["exponential"] = config.tasks.size_law == "exponential"
+    clear, blocked = _path_losses(config)
+    tree["radio"] |= {
+        "clear": clear,
+        "blocked": blocked,
+        "noise_w_per_hz": THERMAL_NOISE_W_PER_HZ * 10 ** (radio.noise_figure_db / 10),
+        "free_space_gain": 10 ** (radio.antenna_gain_db / 10)
+        * (299_792_458 / (4 * math.pi * radio.carrier_hz)) ** 2,
+    }
+    tree |= {
+        "seed": seed,
+        "period_s": config.period_s,
+        "trust_decay": math.exp(-config.time.slot_s / config.trust.memory_s),
+        "cloud_price_per_cycle": cloud_price_per_cycle(config),
+    }
+    dtype, values = _pack(tree)
+    return np.array(values, dtype)[()]
+
+
+def cloud_price_per_cycle(config: Config) -> float:
+    """The auction's reserve price, which rents one cloud core for one period, per cycle."""
+    return config.market.reserve_price / (config.compute.cloud_hz * config.period_s)
+
+
+def _path_losses(config: Config) -> tuple[dict[str, float], dict[str, float]]:
+    """With and without line of sight: 3GPP TR 37.885, table 6.2.1-1, or the papers' power law."""
+    radio = config.radio
+    carrier = math.log10(radio.carrier_hz / 1e9)
+
+    def law(at_1m_db: float, per_decade_db: float, shadow_db: float) -> dict[str, float]:
+        """In natural logs, against the log of the squared distance."""
+        nepers = math.log(10) / 10
+        return {"at_1m": -at_1m_db * nepers, "slope": -per_decade_db / 20, "shadow": shadow_db * nepers}
+
+    match radio.model or ("highway" if config.mobility.map == "highway" else "urban"):
+        case "urban":
+            return (
+                law(38.77 + 18.2 * carrier - radio.antenna_gain_db, 16.7, 3),
+                law(36.85 + 18.9 * carrier - radio.antenna_gain_db, 30, 4),
+            )
+        case "highway":
+            only = law(32.4 + 20 * carrier - radio.antenna_gain_db, 20, 3)
+        case _:
+            only = law(-10 * math.log10(radio.reference_gain), 10 * radio.exponent, 0)
+    return only, only
+
+
+def _pack(value: Any) -> tuple[np.dtype, Any]:
+    if isinstance(value, tuple):
+        value = {"low": float(value[0]), "high": float(value[1])}
+    if not isinstance(value, dict):
+        return np.dtype(np.float64 if isinstance(value, float) else np.int64), value
+    fields = {name: _pack(item) for name, item in value.items() if not isinstance(item, str | None)}
+    dtype = np.dtype([(name, kind) for name, (kind, _) in fields.items()], align=True)
+    return dtype, tuple(item for _, item in fields.values())
