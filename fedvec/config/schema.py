@@ -210,6 +210,7 @@ class Ppo(Section):
     minibatches: AtLeastOne = 1
     discount: Share = 0.0
     gae_lambda: Share = 0.9
+    standardise: bool = True
     ratio_clip: Positive = 0.2
     value_weight: NonNegative = 0.5
     entropy_weight: NonNegative = 0.0

@@ -1,12 +1,34 @@
 """The edge nodes' side of a round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 from flwr.app import Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
-from fedvec.arrays import Floats
+from fedvec.arrays import Floats, Ints
 from fedvec.federation import wire
+
+
+class Updates(NamedTuple):
+    """Some agents' changes to the global model, added up by the edge node that serves them."""
+
+    edges: Ints
+    sums: Floats
+
+
+def average_and_answer(messages: list[Message], updates: Sequence[Updates], served: Floats) -> list[Message]:
+    """Each edge node's model is the global one plus its agents' updates over `served[node]`.
+
+    That divisor is public, and is the node's FedAvg weight too. So FedAvg gives the mean over all agents,
+    wherever they were.
+    """
+    totals: dict[int, Floats] = {}
+    for edges, sums in updates:
+        for edge, total in zip(edges.tolist(), sums, strict=True):
+            totals[edge] = totals.get(edge, np.float32(0)) + total
+    return answer(messages, lambda node, model: (model + totals.get(node, 0) / served[node], served[node]))
 
 
 def answer(messages: list[Message], local: Callable[[int, Floats], tuple[Floats, float]]) -> list[Message]:

@@ -86,7 +86,9 @@ def targets(start: Evaluation, reward: Tensor, mask: Tensor, ppo: Ppo) -> Target
         advantage = advantages(reward.numpy(), value, mask.numpy(), ppo.discount, ppo.gae_lambda)
         return Targets(
             log_prob=start.log_prob.detach(),
-            advantage=torch.from_numpy(standardised(advantage, mask.numpy())),
+            advantage=torch.from_numpy(
+                standardised(advantage, mask.numpy()) if ppo.standardise else advantage
+            ),
             value=torch.from_numpy(value + advantage),
         )
 

@@ -35,13 +35,13 @@ class Trainer:
     ) -> None:
         if chunk < 1:
             raise ValueError(f"a chunk holds at least one agent, not {chunk}")
-        self._policy = seeded_policy(make_policy, 0)
-        check_policy(self._policy)
+        self.policy = seeded_policy(make_policy, 0)
+        check_policy(self.policy)
         keep_freed_memory()
         self._ppo = ppo
         self._privacy = privacy
         self._chunk = chunk
-        self._learner = lru_cache(maxsize=4)(partial(StackedLearner, self._policy))
+        self._learner = lru_cache(maxsize=4)(partial(StackedLearner, self.policy))
 
     def train(
         self, weights: Floats, trips: Trips, agents: Ints, round: int, rate: float
@@ -63,12 +63,12 @@ class Trainer:
             yield rows, trained
 
     def _check(self, weights: Floats, trips: Trips, agents: Ints) -> None:
-        size = sum(parameter.numel() for parameter in self._policy.parameters())
+        size = sum(parameter.numel() for parameter in self.policy.parameters())
         if weights.shape not in ((size,), (len(agents), size)):
             raise ValueError(f"weights must be [{size}] or [{len(agents)}, {size}], not {weights.shape}")
         steps = (len(agents), *trips.mask.shape[-2:])
-        picks = sum(head.picks for head in self._policy.heads)
-        shapes = ((*steps, self._policy.features), (*steps, picks), steps, steps)
+        picks = sum(head.picks for head in self.policy.heads)
+        shapes = ((*steps, self.policy.features), (*steps, picks), steps, steps)
         for name, array, shape in zip(Trips._fields, trips, shapes, strict=True):
             if array.shape != shape:
                 raise ValueError(f"trips.{name} must have the shape {shape}, not {array.shape}")

@@ -23,6 +23,7 @@ from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from fedvec.arrays import Records
+from fedvec.runtime.letters import Letter
 from fedvec.runtime.machine import socket_folder
 
 Schema: TypeAlias = Sequence[tuple[np.dtype, ...]]
@@ -44,13 +45,6 @@ _CONNECTION_EVENTS = (
 
 class Silence(Exception):
     """A peer did not answer in time, or the wait was interrupted."""
-
-
-class Letter(NamedTuple):
-    sender: int
-    topic: int
-    tick: int
-    parts: tuple[Records, ...]
 
 
 @dataclass(frozen=True)

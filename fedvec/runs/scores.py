@@ -1,0 +1,76 @@
+"""From tallies to the figures that a run reports."""
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fedvec.arrays import Records
+from fedvec.config import KINDS
+from fedvec.world.records import BINS_PER_E, SHORTEST_DELAY_S
+
+
+class Seeds(IntEnum):
+    """What a seed derived from the run's is for. No two purposes share a world."""
+
+    WEIGHTS = 1
+    TUNING = 2
+    EVALUATION = 3
+
+
+def cost_of(tallies: Records) -> float:
+    """The mean over the tasks that ended, which in a trial are all that were created."""
+    return float(tallies["cost"].sum() / max(_ended(tallies), 1))
+
+
+def figures(tallies: Records) -> dict[str, float]:
+    """Per task, but for the counts. A task that missed its deadline counts with that deadline as its delay."""
+    tasks = max(_ended(tallies), 1)
+    total = {name: tallies[name].sum(axis=0) for name in tallies.dtype.names or ()}
+    rank = np.searchsorted(total["delays"].cumsum(), 0.95 * _ended(tallies))
+    scores = {
+        "cost": cost_of(tallies),
+        "mean_delay_s": total["delay_s"] / tasks,
+        "p95_delay_s": SHORTEST_DELAY_S * math.exp((rank + 0.5) / BINS_PER_E),
+        "miss_rate": (total["late"] + total["lost"]) / tasks,
+        "energy_j": total["energy_j"] / tasks,
+        "money": total["money"] / tasks,
+        **{name: total[name] for name in ("created", "done", "late", "lost")},
+        **{name: total[name] for name in ("units_bought", "groups_formed", "handovers")},
+        **{
+            f"{kind}_objective": total["objective"][at] / max(total["scored"][at], 1)
+            for at, kind in enumerate(KINDS)
+        },
+    }
+    return {name: float(score) for name, score in scores.items()}
+
+
+def interval(samples: Sequence[float]) -> tuple[float, float]:
+    """The mean, and the half-width of its 95% interval by Student's t."""
+    count = len(samples)
+    return float(np.mean(samples)), float(
+        stdtrit(count - 1, 0.975) * np.std(samples, ddof=1) / math.sqrt(count)
+    )
+
+
+def over_worlds(trials: Sequence[Records]) -> dict[str, Any]:
+    """One policy's entry in `summary.json`, from its tallies in each evaluation world."""
+    costs = [cost_of(tallies) for tallies in trials]
+    cost, ci95 = interval(costs)
+    return (
+        {"cost": cost, "cost_ci95": ci95} | figures(np.concatenate(trials)) | {"cost": cost, "costs": costs}
+    )
+
+
+def saving(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
+    """The share of their mean cost that we save, and its paired 95% half-width."""
+    mean, ci95 = interval(np.subtract(theirs, ours).tolist())
+    scale = float(np.mean(theirs)) or 1.0
+    return mean / scale, ci95 / scale
+
+
+def _ended(tallies: Records) -> float:
+    return float(sum(tallies[outcome].sum() for outcome in ("done", "late", "lost")))

@@ -1,0 +1,87 @@
+"""The actors of a run, and the agents that each hosts. It does not depend on the nodes that they run on."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fedvec.arrays import Ints
+from fedvec.config import KINDS, Config, Kind
+from fedvec.methods.lineup import learners
+from fedvec.world.layout import Layout
+from fedvec.world.world import first_vehicles
+
+Role = Kind | Literal["district", "coordinator"]
+
+
+class Member(NamedTuple):
+    role: Role
+    district: int
+    rank: float = 0.0
+    """From 0 to below 1: its place among the cohorts of its kind in its district."""
+
+    def __str__(self) -> str:
+        if self.role == "coordinator":
+            return "the coordinator"
+        return f"district {self.district}" if self.role == "district" else f"a {self.role} cohort"
+
+
+class Roster:
+    """Actors are numbered districts first, then the coordinator, then the cohorts.
+
+    A kind that follows a rule needs no cohort, except that RSUs' cohorts host the edge nodes.
+    """
+
+    def __init__(self, config: Config, layout: Layout) -> None:
+        self.districts, self.coordinator = range(config.districts), config.districts
+        self.members = [Member("district", number) for number in self.districts] + [Member("coordinator", 0)]
+        self.learners = learners(config, layout.counts)
+        self.cohorts: dict[Kind, list[int]] = {}
+        self.cohort_of: dict[Kind, Ints] = {}
+        self._per_actor = config.runtime.agents_per_actor
+        for kind in KINDS:
+            if kind in self.learners or (kind == "rsu" and self.learners):
+                nodes = (
+                    first_vehicles(config, layout, config.seed)["rsu"]
+                    if kind == "vehicle"
+                    else layout.nodes(kind)
+                )
+                self._enlist(kind, layout.links.district[nodes])
+
+    def hosts(self, vehicle_districts: Ints) -> dict[Kind, Ints]:
+        """Each agent's cohort in a round that starts with the vehicles in the given districts.
+
+        Between rounds an agent holds only the global model, so a vehicle joins the cohort of the district
+        where it now is. With `agents_per_actor`, it stays with its actor.
+        """
+        if self._per_actor or "vehicle" not in self.cohorts:
+            return self.cohort_of
+        return self.cohort_of | {"vehicle": np.array(self.cohorts["vehicle"], np.int32)[vehicle_districts]}
+
+    def nearest_cohort(self, kind: Kind, district: int) -> int:
+        return min(self.cohorts[kind], key=lambda cohort: abs(self.members[cohort].district - district))
+
+    def _enlist(self, kind: Kind, districts: Ints) -> None:
+        first, self.cohort_of[kind] = len(self.members), np.empty(len(districts), np.int32)
+        for district in self.districts:
+            agents = np.flatnonzero(districts == district)
+            if self._per_actor:
+                count = math.ceil(len(agents) / self._per_actor)
+            else:
+                count = int(kind == "vehicle" or len(agents) > 0)
+            self.cohort_of[kind][agents] = len(self.members) + np.arange(len(agents)) * count // max(
+                len(agents), 1
+            )
+            self.members += [Member(kind, district, number / count) for number in range(count)]
+        self.cohorts[kind] = list(range(first, len(self.members)))
+
+
+def by_owner(owners: Ints) -> Iterator[tuple[int, Ints | slice]]:
+    """Each value in `owners`, in rising order, with the rows that hold it."""
+    if len(owners) and (owners == owners[0]).all():
+        yield int(owners[0]), slice(None)
+    elif len(owners):
+        order = owners.argsort(kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+            yield int(owners[rows[0]]), rows
