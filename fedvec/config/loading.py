@@ -1,23 +1,23 @@
 """From a scenario or a run file, and KEY=VALUE overrides, to a validated Config."""
 
 import difflib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from fedvec.config.schema import Config
+from fedvec.config.yaml_reader import read_yaml
 from fedvec.errors import InputError
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
 SCENARIOS = {path.stem: path for path in sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))}
 FILE_KEYS = ("mobility.trace", "sites")
-MAX_FILE_BYTES = 1 << 20
+MAX_FILE_BYTES = 1 << 17
 
 
 def load_config(source: str | Path = "city", overrides: Overrides = ()) -> Config:
@@ -36,7 +36,7 @@ def with_overrides(config: Config, overrides: Overrides) -> Config:
         branch = tree
         for section in sections:
             branch = branch[section]
-        branch[name] = Path(str(value)).expanduser().absolute() if key in FILE_KEYS and value else value
+        branch[name] = _as_path(value).absolute() if key in FILE_KEYS and value else value
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
@@ -65,20 +65,26 @@ yaml.SafeDumper.add_multi_representer(Path, lambda dumper, path: dumper.represen
 
 def _read(source: str | Path) -> dict[str, Any]:
     path = SCENARIOS.get(str(source), Path(source))
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise InputError(f"{source} is neither a file nor a scenario ({', '.join(SCENARIOS)})")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is too large for a run file; a trace goes in mobility.trace={path}")
     try:
-        tree = OmegaConf.to_container(OmegaConf.load(path))
-    except (OSError, ValueError, RecursionError, yaml.YAMLError, OmegaConfBaseException) as error:
-        raise InputError(f"{path} is not a YAML run file: {' '.join(str(error).split())}") from None
+        tree = read_yaml(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a YAML run file: {error}") from None
+    if tree is None:
+        return {}
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold keys and values, such as 'rounds: 50'")
     return {
-        key: path.parent / Path(str(value)).expanduser() if key in FILE_KEYS and value else value
+        key: path.parent / _as_path(value) if key in FILE_KEYS and value else value
         for key, value in flatten(tree)
     }
+
+
+def _as_path(value: object) -> Path:
+    return Path(os.path.expanduser(str(value)))
 
 
 def _parse(overrides: Overrides) -> dict[str, Any]:
@@ -93,9 +99,9 @@ def _parse(overrides: Overrides) -> dict[str, Any]:
             values[key] = None if text == "null" else text
             continue
         try:
-            values.update(flatten({key: yaml.safe_load(text)}))
-        except (yaml.YAMLError, RecursionError):
-            raise InputError(f"{key}: cannot read the value {text!r}") from None
+            values.update(flatten({key: read_yaml(text)}))
+        except ValueError as error:
+            raise InputError(f"{key}: cannot read the value {text[:80]!r}: {error}") from None
     return values
 
 
@@ -109,4 +115,4 @@ def _unknown(key: str, known: list[str]) -> str:
 def _explain(error: Any) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{key}={error['input']}: {reason}" if key else reason
+    return f"{key}={str(error['input'])[:80]}: {reason}" if key else reason

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedvec.arrays import Ints, Record, Records
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.world.observations import GROUP_CHOICES
 from fedvec.world.radio import apart_m2
 from fedvec.world.records import NOBODY
@@ -25,7 +25,7 @@ def form_groups(s: Record, requests: Records, offers: Records, turn: int, groups
             _place(s, requests[row], offers, free, groups[row].places)
 
 
-@kernel
+@in_place_kernel
 def _place(s: Record, request: Record, offers: Records, free: Ints, places: Ints) -> None:
     """Search depth first, subtask by subtask, in the UAV's order of UGVs. Takes its VMs out of `free`."""
     part = 0
@@ -43,7 +43,7 @@ def _place(s: Record, request: Record, offers: Records, free: Ints, places: Ints
             part += 1
 
 
-@kernel
+@in_place_kernel
 def _fits(s: Record, request: Record, offers: Records, free: Ints, places: Ints, part: int) -> bool:
     ugv = request.choices[places[part]]
     if ugv == NOBODY or free[ugv] == 0:
@@ -61,7 +61,7 @@ def _fits(s: Record, request: Record, offers: Records, free: Ints, places: Ints,
     return True
 
 
-@kernel
+@in_place_kernel
 def stay_in_contact(s: Record, distance_m: float, needed_s: float) -> bool:
     """Constraint 16c. A contact lasts an exponential time, whose mean is how long two UGVs take to part."""
     room_m = s.groups.range_m - distance_m

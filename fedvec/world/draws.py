@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel
 
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((rank + 0.5) / 1024) for rank in range(1024)])
 
@@ -27,7 +27,7 @@ class Purpose(IntEnum):
     ACTION = 100  # one more for each kind of agent
 
 
-@kernel
+@in_place_kernel
 def _scramble(word: np.uint64) -> np.uint64:
     """SplitMix64's finaliser."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -35,7 +35,7 @@ def _scramble(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-@kernel
+@in_place_kernel
 def bits(seed: int, purpose: int, agent: int, time: int) -> np.uint64:
     golden = np.uint64(0x9E3779B97F4A7C15)
     word = _scramble(np.uint64(seed) + np.uint64(purpose + 0) * golden)
@@ -43,29 +43,29 @@ def bits(seed: int, purpose: int, agent: int, time: int) -> np.uint64:
     return _scramble(word + np.uint64(time) * golden)
 
 
-@kernel
+@in_place_kernel
 def as_uniform(word: np.uint64) -> float:
     """The high bits of a word, as a number strictly between 0 and 1."""
     return (np.int64(word >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-@kernel
+@in_place_kernel
 def as_normal(word: np.uint64) -> float:
     """The low bits of a word, as one of 1,024 equally likely quantiles of the standard normal."""
     return _NORMAL_QUANTILES[word & np.uint64(1023)]
 
 
-@kernel
+@in_place_kernel
 def uniform(seed: int, purpose: int, agent: int, time: int) -> float:
     return as_uniform(bits(seed, purpose, agent, time))
 
 
-@kernel
+@in_place_kernel
 def between(span: Record, seed: int, purpose: int, agent: int, time: int) -> float:
     return span.low + (span.high - span.low) * uniform(seed, purpose, agent, time)
 
 
-@kernel
+@in_place_kernel
 def _fill(draws: Floats, seed: int, purpose: int, agents: Ints, time: int) -> None:
     width = draws.shape[1]
     for row in range(len(agents)):

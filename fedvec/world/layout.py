@@ -8,11 +8,13 @@ from scipy.spatial import Delaunay, KDTree
 from fedvec.arrays import Floats, Ints
 from fedvec.config import Config, Kind
 from fedvec.errors import InputError
-from fedvec.world.movement import Grid, Highway, Replay, Traffic
+from fedvec.world.movement import DEFAULT_VEHICLES, Grid, Highway, Replay, Traffic
 from fedvec.world.records import CO_CHANNEL, NOBODY
 
 UAVS_IN_VIEW = 3
 UGVS_IN_VIEW = 6
+MOST = {"vehicles": 100_000_000, "rsus": 1_000_000, "uavs": 1_000_000, "ugvs": 1_000_000}
+"""Vehicles and cores are numbered in 32 bits."""
 
 
 class Links(NamedTuple):
@@ -77,7 +79,9 @@ class Layout:
         for kin in rsus, uavs:
             band = district * channels
             band[kin] += _colour(self.homes[kin], channels)
-            co_channel.append(self._nearest(kin, kin, CO_CHANNEL + 1, band)[:, 1:])
+            near = self._nearest(kin, kin, CO_CHANNEL + 1, band)
+            others_first = (near == kin[:, None]).argsort(axis=1, kind="stable")  # two UAVs can share a home
+            co_channel.append(np.take_along_axis(near, others_first[:, :CO_CHANNEL], axis=1))
         tables = (
             *(district, first_adjacent, adjacent, first_seller, sellers, np.concatenate(co_channel)),
             self._nearest(rsus, uavs, UAVS_IN_VIEW, district),
@@ -97,6 +101,7 @@ class Layout:
 
 def build_layout(config: Config) -> Layout:
     """Read the user's trace and sites, if any, and lay the nodes out."""
+    _check_fleet(config)
     traffic: Traffic
     frame, sites = None, None
     if config.mobility.trace:
@@ -116,6 +121,16 @@ def build_layout(config: Config) -> Layout:
                 f"{config.sites}: the nearest site is {outside_m / 1000:,.1f} km from the traffic's map"
             )
     return Layout(config, traffic, sites)
+
+
+def _check_fleet(config: Config) -> None:
+    fleet = config.fleet
+    counts = fleet.model_dump() | {
+        "vehicles": 0 if config.mobility.trace else fleet.vehicles or DEFAULT_VEHICLES
+    }
+    for name, most in MOST.items():
+        if counts[name] > most / fleet.scale:
+            raise InputError(f"fleet.{name} times fleet.scale is above the limit of {most:,}")
 
 
 def _bisect(places: Floats, parts: int) -> Ints:

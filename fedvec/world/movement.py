@@ -10,11 +10,14 @@ from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.config import Config
 from fedvec.errors import InputError
 from fedvec.io.trace import Trace
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, between, uniform, uniforms
+from fedvec.world.settings import speed_mps
 
 DEFAULT_VEHICLES = 200
 LANE_M, LANES = 4.0, 6
+MOST_BLOCKS, MOST_CROSSINGS_A_SLOT = 1_000_000, 100
+SHORTEST_MAP_M, LONGEST_MAP_M = 1.0, 1e8
 
 
 class Traffic(Protocol):
@@ -35,15 +38,33 @@ def _fleet_size(config: Config) -> int:
     return config.fleet.scaled(config.fleet.vehicles or DEFAULT_VEHICLES)
 
 
+def _map_length_m(length_m: float, key: str) -> float:
+    if not SHORTEST_MAP_M <= length_m <= LONGEST_MAP_M:
+        raise InputError(
+            f"{key} and fleet.scale make the map {length_m:g} m long;"
+            f" it must be from {SHORTEST_MAP_M:g} m to {LONGEST_MAP_M / 1e3:,.0f} km"
+        )
+    return length_m
+
+
 class Grid:
     """Manhattan streets. At a crossing, half go straight on and a quarter each way (TR 37.885, 6.1.2)."""
 
     def __init__(self, config: Config) -> None:
         self.vehicles = _fleet_size(config)
-        side_m = math.sqrt(config.mobility.area_m2 * config.fleet.scale)
+        side_m = _map_length_m(math.sqrt(config.mobility.area_m2 * config.fleet.scale), "mobility.area_m2")
+        if side_m > MOST_BLOCKS * config.mobility.block_m:
+            raise InputError(
+                f"mobility.block_m is too short: a side of the map has over {MOST_BLOCKS:,} blocks"
+            )
         self.blocks = max(1, round(side_m / config.mobility.block_m))
         self.block_m = side_m / self.blocks
         self.extent_m = (side_m, side_m)
+        if speed_mps(config)[1] * config.time.slot_s > MOST_CROSSINGS_A_SLOT * self.block_m:
+            raise InputError(
+                f"a vehicle would pass over {MOST_CROSSINGS_A_SLOT} crossings in a slot:"
+                " lower mobility.speed_mps or time.slot_s, or raise mobility.block_m"
+            )
 
     def spread(self, count: int) -> Floats:
         """In even rows, each moved to the kerb of the nearest street."""
@@ -64,7 +85,7 @@ class Grid:
         _drive_on_grid(s, vehicles, ids, slot, self.blocks, self.block_m)
 
 
-@kernel
+@in_place_kernel
 def _start_on_grid(s: Record, vehicles: Records, blocks: int, block_m: float) -> None:
     for car in vehicles:
         street_m = int(uniform(s.seed, Purpose.PLACE, car.id, 0) * (blocks + 1)) * block_m
@@ -78,7 +99,7 @@ def _start_on_grid(s: Record, vehicles: Records, blocks: int, block_m: float) ->
         car.present = 1
 
 
-@kernel
+@in_place_kernel
 def _drive_on_grid(s: Record, vehicles: Records, ids: Ints, slot: int, blocks: int, block_m: float) -> None:
     for car_id in ids:
         car = vehicles[car_id]
@@ -107,7 +128,8 @@ class Highway:
 
     def __init__(self, config: Config) -> None:
         self.vehicles = _fleet_size(config)
-        self.extent_m = (config.mobility.highway_m * config.fleet.scale, LANES * LANE_M)
+        length_m = _map_length_m(config.mobility.highway_m * config.fleet.scale, "mobility.highway_m")
+        self.extent_m = (length_m, LANES * LANE_M)
 
     def spread(self, count: int) -> Floats:
         along_m = (np.arange(count) + 0.5) / max(count, 1) * self.extent_m[0]
@@ -147,10 +169,11 @@ class Replay:
         kept = np.sort(seen[uniforms(0, Purpose.SAMPLE, seen, 0, 1)[:, 0].argsort()[:wanted]])
         self.first, self.last, self.vehicles = first[kept], last[kept], len(kept)
         for name, window_s in ("training", self.training_s), ("held-out", self.held_out_s):
-            if not (self._stays_s(window_s) > 0).any():
+            if not self._driven_s(window_s):
                 raise InputError(
-                    f"{mobility.trace}: no vehicle drives in the {name} stretch, {window_s[0]:g} to {window_s[1]:g} s;"
-                    " change mobility.start_s, mobility.end_s, mobility.share or mobility.held_out_share"
+                    f"{mobility.trace}: no vehicle drives in the {name} stretch,"
+                    f" {window_s[0]:g} to {window_s[1]:g} s; change mobility.start_s, mobility.end_s,"
+                    " mobility.share or mobility.held_out_share"
                 )
 
     def spread(self, count: int) -> Floats:
@@ -179,7 +202,7 @@ class Replay:
 
     def mean_present(self) -> float:
         """Vehicles under way at a moment of the training stretch, on average."""
-        return float(self._stays_s(self.training_s).sum() / np.diff(self.training_s)[0])
+        return float(self._driven_s(self.training_s) / np.diff(self.training_s)[0])
 
     def trips_per_journey(self, trip_s: float, trips: int) -> int:
         """A bound on how many of a run's `trips` hold a part of any one recorded journey."""
@@ -187,10 +210,26 @@ class Replay:
         return min(trips, passes * (math.ceil(self._stays_s(self.training_s).max() / trip_s) + 1))
 
     def _stays_s(self, window_s: tuple[float, float]) -> Floats:
+        """From each vehicle's first moment in the window to its last, gaps included."""
         return np.clip(self.time_s[self.last], *window_s) - np.clip(self.time_s[self.first], *window_s)
 
+    def _driven_s(self, window_s: tuple[float, float]) -> float:
+        return _time_present_s(self.first, self.last, self.time_s, *window_s, self.longest_gap_s)
 
-@kernel
+
+@in_place_kernel
+def _time_present_s(
+    first: Ints, last: Ints, time_s: Floats, start_s: float, end_s: float, longest_gap_s: float
+) -> float:
+    total_s = 0.0
+    for car in range(len(first)):
+        for at in range(first[car], last[car]):
+            if time_s[at + 1] - time_s[at] <= longest_gap_s:
+                total_s += max(min(time_s[at + 1], end_s) - max(time_s[at], start_s), 0.0)
+    return total_s
+
+
+@in_place_kernel
 def _follow(
     vehicles: Records, ids: Ints, now_s: float, first: Ints, last: Ints, time_s: Floats, x_m: Floats, y_m: Floats,
     longest_gap_s: float,

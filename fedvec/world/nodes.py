@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.config import Config
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import Layout
 from fedvec.world.records import (
@@ -73,19 +73,19 @@ def _hide_natures(kin: Records, kind: int, config: Config, seed: int) -> None:
     kin["phase"] = phase * 2 * attack.on_off_slots
 
 
-@kernel
+@in_place_kernel
 def trust(node: Record) -> float:
     """The share of recent jobs that a node returned. One job to its credit lets a shunned node recover."""
     return (node.kept + 1) / (node.kept + node.dropped + 1)
 
 
-@kernel
+@in_place_kernel
 def observed_hz(node: Record) -> float:
     """A node's advertised speed, corrected by how long its recent jobs took."""
     return node.hz * (node.kept + 1) / (node.slowness + 1)
 
 
-@kernel
+@in_place_kernel
 def first_free(free_s: Floats, first: int, count: int) -> int:
     best = first
     for core in range(first + 1, first + count):
@@ -94,7 +94,7 @@ def first_free(free_s: Floats, first: int, count: int) -> int:
     return best
 
 
-@kernel
+@in_place_kernel
 def enqueue(free_s: float, arrival_s: float, service_s: float, due_s: float) -> tuple[float, float]:
     """First come, first served (Lindley): when a job would end, and when its processor is free again.
 
@@ -105,7 +105,7 @@ def enqueue(free_s: float, arrival_s: float, service_s: float, due_s: float) -> 
     return end_s, min(end_s, due_s) if start_s < due_s else free_s
 
 
-@kernel
+@in_place_kernel
 def run_job(
     s: Record,
     node: Record,
@@ -123,19 +123,19 @@ def run_job(
     return end_s
 
 
-@kernel
+@in_place_kernel
 def drops(s: Record, node: Record, slot: int) -> bool:
     if node.nature == ON_OFF:
         return (slot + node.phase) // s.attack.on_off_slots % 2 == 1
     return node.nature == BLACKHOLE
 
 
-@kernel
+@in_place_kernel
 def slowness(s: Record, node: Record) -> float:
     return s.attack.slowdown if node.nature == SLOW else 1.0
 
 
-@kernel
+@in_place_kernel
 def file_receipt(
     s: Record, receipts: Records, size: Ints, nodes: Records, node: int, end_s: float, due_s: float
 ) -> None:
@@ -146,7 +146,7 @@ def file_receipt(
     receipt.dropped, receipt.slowness = end_s == math.inf, slowness(s, nodes[node])
 
 
-@kernel
+@in_place_kernel
 def close_slot(
     s: Record, nodes: Records, own: Ints, free_s: Floats, receipts: Records, size: Ints, now_s: float
 ) -> None:
@@ -181,7 +181,7 @@ def close_slot(
     size[0] = pending
 
 
-@kernel
+@in_place_kernel
 def _fly(s: Record, uav: Record) -> None:
     x, y = uav.x + uav.vx * s.time.slot_s - uav.home_x, uav.y + uav.vy * s.time.slot_s - uav.home_y
     leashed = min(1.0, s.groups.uav_leash_m / max(math.hypot(x, y), 1e-9))
@@ -191,7 +191,7 @@ def _fly(s: Record, uav: Record) -> None:
     uav.pull_y *= s.trust_decay
 
 
-@kernel
+@in_place_kernel
 def patrol(s: Record, ugv: Record, now_s: float) -> None:
     """A UGV circles its depot."""
     radius_m, speed = s.groups.ugv_patrol_m, s.groups.ugv_speed_mps

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record, Records
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import Links
 from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, observed_hz, run_job, trust
@@ -18,7 +18,7 @@ TASK = record(bits="f8", cycles="f8", deadline_s="f8", vehicle="i4", servers=("i
 SLOWEST_S_PER_MBIT = 100.0
 
 
-@kernel
+@in_place_kernel
 def associate(vehicles: Records, ids: Ints, nodes: Records, links: Links, district: int) -> int:
     """Walk each vehicle's RSU to the nearest. Returns how many now belong across a border.
 
@@ -43,7 +43,7 @@ def associate(vehicles: Records, ids: Ints, nodes: Records, links: Links, distri
     return leaving
 
 
-@kernel
+@in_place_kernel
 def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Records) -> int:
     law, count = s.tasks, 0
     for car in ids:
@@ -61,7 +61,7 @@ def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Reco
     return count
 
 
-@kernel
+@in_place_kernel
 def observe(
     s: Record, vehicles: Records, nodes: Records, links: Links, tasks: Records, now_s: float, obs: Floats
 ) -> None:
@@ -126,7 +126,7 @@ def observe(
             nodes[uav].pull_y += weight * car.y
 
 
-@kernel
+@in_place_kernel
 def submit(
     s: Record, vehicles: Records, nodes: Records, tasks: Records, actions: Floats, slot: int,
     uploads: Records, size: Ints, books: Books,
@@ -169,7 +169,7 @@ def submit(
         car.uploads += 1
 
 
-@kernel
+@in_place_kernel
 def transmit(
     s: Record, vehicles: Records, nodes: Records, co_channel: Ints, uploads: Records, slot: int
 ) -> None:
@@ -272,7 +272,7 @@ def _by_arrival(uploads: Records, access_nodes: int) -> Ints:
     return order
 
 
-@kernel
+@in_place_kernel
 def _forwarded_s(s: Record, worker: Record, upload: Record) -> float:
     """When a job that has reached an RSU or UAV is at the node that will run it."""
     if worker.kind == CLOUD_KIND:
@@ -281,7 +281,7 @@ def _forwarded_s(s: Record, worker: Record, upload: Record) -> float:
     return upload.arrival_s + (upload.bits / worker.lease_bps if worker.lease_bps else 0.0)
 
 
-@kernel
+@in_place_kernel
 def _soonest(
     s: Record, nodes: Records, free_s: Floats, sellers: Ints, upload: Record, core: int
 ) -> tuple[int, int]:
@@ -299,7 +299,7 @@ def _soonest(
     return best, core
 
 
-@kernel
+@in_place_kernel
 def _run(
     s: Record, nodes: Records, free_s: Floats, upload: Record, worker: int, core: int, slot: int
 ) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fedvec.arrays import Ints, Record, Records
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.records import BINS_PER_E, DELAY_BINS, DONE, LATE, LOST, NOBODY, SHORTEST_DELAY_S
 
 
@@ -20,14 +20,14 @@ class Books(NamedTuple):
     tally: Records
 
 
-@kernel
+@in_place_kernel
 def task_cost(s: Record, delay_s: float, energy_j: float, money: float, missed: bool) -> float:
     weights = s.cost
     spent = weights.delay_weight * delay_s + weights.energy_weight * energy_j + weights.money_weight * money
     return spent + weights.penalty * missed
 
 
-@kernel
+@in_place_kernel
 def seal(
     s: Record, ending: Record, born_s: float, due_s: float, end_s: float, energy_j: float, money: float
 ) -> float:
@@ -39,23 +39,23 @@ def seal(
     return task_cost(s, ending.delay_s, energy_j, money, ending.outcome != DONE)
 
 
-@kernel
+@in_place_kernel
 def append(rows: Records, size: Ints) -> Record:
     size[0] += 1
     return rows[size[0] - 1]
 
 
-@kernel
+@in_place_kernel
 def score(
     row: Record, tally: Record, kind: int, agent: int, slot: int, objective: float, reward: float
 ) -> None:
-    """Credit an agent's decision in `slot`: `objective` is what it is judged by, `reward` what it learns from."""
+    """Credit an agent's decision in `slot`. It is judged by `objective`, and learns from `reward`."""
     row.kind, row.agent, row.slot, row.reward = kind, agent, slot, reward
     tally.objective[kind] += objective
     tally.scored[kind] += 1
 
 
-@kernel
+@in_place_kernel
 def count_ended(s: Record, endings: Records, size: Ints, tallies: Records, now_s: float) -> None:
     """Move the tasks that have ended by `now_s` into the tally."""
     tally, pending = tallies[0], 0

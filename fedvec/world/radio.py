@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedvec.arrays import Record
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, as_normal, as_uniform, bits
 from fedvec.world.records import UAV_KIND
 
@@ -13,7 +13,7 @@ SHADOW_TILE_M = 10.0
 LONGEST_LINK_S = 10.0
 
 
-@kernel
+@in_place_kernel
 def ground_gain(s: Record, node: int, x: float, y: float, distance_m2: float) -> float:
     """Mean power gain between a place and an RSU (3GPP TR 37.885, section 6.2).
 
@@ -26,7 +26,7 @@ def ground_gain(s: Record, node: int, x: float, y: float, distance_m2: float) ->
     return math.exp(law.at_1m + law.slope * math.log(distance_m2) + law.shadow * as_normal(word))
 
 
-@kernel
+@in_place_kernel
 def air_gain(s: Record, ground_m2: float) -> float:
     """Mean power gain to a UAV: Al-Hourani's urban model, 1 dB over free space in sight and 20 out."""
     height_m = s.groups.uav_height_m
@@ -36,12 +36,12 @@ def air_gain(s: Record, ground_m2: float) -> float:
     return s.radio.free_space_gain / (ground_m2 + height_m**2) * math.exp(-excess_db * math.log(10) / 10)
 
 
-@kernel
+@in_place_kernel
 def apart_m2(one: Record, other: Record) -> float:
     return (one.x - other.x) ** 2 + (one.y - other.y) ** 2
 
 
-@kernel
+@in_place_kernel
 def gain(s: Record, vehicle: Record, node: Record) -> float:
     ground_m2 = apart_m2(vehicle, node)
     if node.kind == UAV_KIND:
@@ -49,14 +49,14 @@ def gain(s: Record, vehicle: Record, node: Record) -> float:
     return ground_gain(s, node.agent, vehicle.x, vehicle.y, ground_m2 + s.radio.rsu_height_m**2)
 
 
-@kernel
+@in_place_kernel
 def shared_rate_bps(s: Record, node: Record, signal_w: float, users: float, interference_w: float) -> float:
     """Shannon's rate on an equal share of the node's band, over which interference spreads evenly."""
     floor_w = (s.radio.noise_w_per_hz * node.bandwidth_hz + interference_w) / users
     return node.bandwidth_hz / users * math.log2(1 + signal_w / floor_w)
 
 
-@kernel
+@in_place_kernel
 def group_rate_bps(s: Record, uav: Record, ugv: Record) -> float:
     """From a UAV down to a UGV, by the power law (group formation, below eq. 3)."""
     distance_m2 = apart_m2(uav, ugv) + s.groups.uav_height_m**2
@@ -64,7 +64,7 @@ def group_rate_bps(s: Record, uav: Record, ugv: Record) -> float:
     return s.groups.bandwidth_hz * math.log2(1 + s.groups.power_w * path / s.groups.noise_w)
 
 
-@kernel
+@in_place_kernel
 def link_duration_s(one: Record, other: Record, range_m: float) -> float:
     """Until two bodies that keep their velocities part by `range_m` (COPP-DDPG eq. 2, in the plane)."""
     x, y, vx, vy = one.x - other.x, one.y - other.y, one.vx - other.vx, one.vy - other.vy

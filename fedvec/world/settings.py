@@ -15,9 +15,9 @@ THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
 
 def settings(config: Config, seed: int) -> Record:
     """The numbers of a config, and those that follow from them."""
-    mobility, radio = config.mobility, config.radio
+    radio = config.radio
     tree: dict[str, Any] = {name: getattr(config, name).model_dump() for name in SECTIONS}
-    tree["mobility"] = {"speed_mps": mobility.speed_mps or SPEED_MPS[mobility.map]}
+    tree["mobility"] = {"speed_mps": speed_mps(config)}
     tree["tasks"]["exponential"] = config.tasks.size_law == "exponential"
     clear, blocked = _path_losses(config)
     tree["radio"] |= {
@@ -35,6 +35,10 @@ def settings(config: Config, seed: int) -> Record:
     }
     dtype, values = _pack(tree)
     return np.array(values, dtype)[()]
+
+
+def speed_mps(config: Config) -> tuple[float, float]:
+    return config.mobility.speed_mps or SPEED_MPS[config.mobility.map]
 
 
 def cloud_price_per_cycle(config: Config) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record, Records
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import Links
 from fedvec.world.nodes import SMOOTHING, file_receipt, observed_hz, run_job, trust
@@ -60,7 +60,7 @@ class Deals(NamedTuple):
     groups: Records
 
 
-@kernel
+@in_place_kernel
 def observe_rsus(s: Record, nodes: Records, rsus: Ints, links: Links, obs: Floats) -> None:
     for row, index in enumerate(rsus):
         rsu = nodes[index]
@@ -72,7 +72,7 @@ def observe_rsus(s: Record, nodes: Records, rsus: Ints, links: Links, obs: Float
         rsu.work_cycles = 0
 
 
-@kernel
+@in_place_kernel
 def observe_ugvs(nodes: Records, ugvs: Ints, obs: Floats) -> None:
     for row, index in enumerate(ugvs):
         ugv = nodes[index]
@@ -81,7 +81,7 @@ def observe_ugvs(nodes: Records, ugvs: Ints, obs: Floats) -> None:
         obs[row, Seller.RSU_WAIT_S], obs[row, Seller.TRUST] = nodes[ugv.rsu].recent_wait_s, trust(ugv)
 
 
-@kernel
+@in_place_kernel
 def observe_uavs(
     s: Record, nodes: Records, uavs: Ints, in_view: Ints, slot: int, requests: Records, obs: Floats
 ) -> None:
@@ -103,7 +103,7 @@ def observe_uavs(
                 obs[row, at + Partner.KM] = math.sqrt(apart_m2(uav, ugv)) / 1e3
 
 
-@kernel
+@in_place_kernel
 def _draw_graph(s: Record, request: Record, uav: int, slot: int) -> None:
     law, draw = s.groups, slot * (3 * SUBTASKS + 2)
     request.deadline_s = between(law.deadline_s, s.seed, Purpose.GRAPH, uav, draw)
@@ -120,24 +120,24 @@ def _draw_graph(s: Record, request: Record, uav: int, slot: int) -> None:
         request.exchange_s[one, other] = request.exchange_s[other, one] = exchange_s
 
 
-@kernel
+@in_place_kernel
 def _to_crowd_m(uav: Record) -> tuple[float, float]:
     if uav.pull < 1e-9:
         return uav.home_x - uav.x, uav.home_y - uav.y
     return uav.pull_x / uav.pull - uav.x, uav.pull_y / uav.pull - uav.y
 
 
-@kernel
+@in_place_kernel
 def _in_range(s: Record, nodes: Records, uav: Record, ugv: int) -> bool:
     return ugv != NOBODY and apart_m2(uav, nodes[ugv]) < s.groups.range_m**2
 
 
-@kernel
+@in_place_kernel
 def _may_sell(s: Record, ugv: Record, rsu: Record) -> bool:
     return trust(ugv) >= s.market.min_trust and apart_m2(ugv, rsu) < s.market.reach_m**2
 
 
-@kernel
+@in_place_kernel
 def make_offers(
     s: Record, nodes: Records, ugvs: Ints, row_of: Ints, actions: Floats, offers: Records
 ) -> None:
@@ -151,7 +151,7 @@ def make_offers(
         offer.buyer = row_of[ugv.rsu] if _may_sell(s, ugv, nodes[ugv.rsu]) else NOBODY
 
 
-@kernel
+@in_place_kernel
 def make_requests(
     s: Record, nodes: Records, uavs: Ints, in_view: Ints, row_of: Ints, actions: Floats, requests: Records
 ) -> None:
@@ -171,7 +171,7 @@ def make_requests(
                 )
 
 
-@kernel
+@in_place_kernel
 def lease(
     s: Record, nodes: Records, rsus: Ints, ugvs: Ints, offers: Records, purchases: Records, sales: Records,
     slot: int, books: Books,
@@ -198,7 +198,7 @@ def lease(
         _pay(s, nodes[ugv.rsu], tally, sale.units, sale.payment)
 
 
-@kernel
+@in_place_kernel
 def _pay(s: Record, rsu: Record, tally: Record, units: int, money: float) -> None:
     rsu.leased += units
     rsu.earned -= s.cost.money_weight * money
@@ -232,7 +232,7 @@ def run_groups(
                 arrival_s = born_s + s.time.slot_s + airtime_s
                 part_s = run_job(s, ugv, free_s, core, arrival_s, request.cycles[part], due_s, slot)
                 file_receipt(s, books.receipts, books.filed, nodes, ugvs[seller], part_s, due_s)
-                end_s = max(end_s, part_s + (request.exchange_s[part] * (places != place)).max())
+                end_s = max(end_s, part_s + _exchange_s(request, places, part))
         cost = seal(
             s, append(books.endings, books.ended), born_s, due_s, end_s, s.groups.power_w * airtime_s, money
         )
@@ -256,3 +256,13 @@ def run_groups(
             ugv.hired_share += SMOOTHING * (hired[row] / ugv.offered - ugv.hired_share)
         profit = ugv.earned + hired[row] * (s.groups.vm_price - ugv.unit_cost)
         score(append(books.rewards, books.rewarded), tally, UGV_KIND, ugv.agent, slot, profit, profit)
+
+
+@in_place_kernel
+def _exchange_s(request: Record, places: Ints, part: int) -> float:
+    """The longest exchange between a subtask and one on another UGV."""
+    longest_s = 0.0
+    for other in range(SUBTASKS):
+        if request.choices[places[other]] != request.choices[places[part]]:
+            longest_s = max(longest_s, request.exchange_s[part, other])
+    return longest_s

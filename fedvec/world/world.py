@@ -8,6 +8,7 @@ import numpy as np
 from fedvec.arrays import Floats, Ints, Records
 from fedvec.config import KINDS, Config, Kind
 from fedvec.world import offloading, trade
+from fedvec.world.actions import checked
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import Layout
 from fedvec.world.nodes import build_nodes, close_slot
@@ -100,11 +101,14 @@ class World:
     def step(self, actions: Mapping[Kind, Floats]) -> Orders | None:
         """Carry out an action, float32, for each row of `observe`, and let the slot pass."""
         s, vehicles, nodes, links, slot = self.s, self.vehicles, self.nodes, self.layout.links, self.slot
+        tasks = self._tasks.live
+        choices = checked("vehicle", actions["vehicle"], len(tasks)) if len(tasks) else None
         orders = self._order(actions) if "rsu" in actions else None
-        books = self._books(len(self._tasks) + len(self.uploads))
-        uploads = self.uploads.with_room(len(self._tasks))
-        if len(self._tasks):
-            offloading.submit(s, vehicles, nodes, self._tasks.live, actions["vehicle"], slot, *uploads, books)
+        books = self._books(len(tasks) + len(self.uploads))
+        uploads = self.uploads.with_room(len(tasks))
+        if choices is not None:
+            offloading.submit(s, vehicles, nodes, tasks, choices, slot, *uploads, books)
+            self._tasks.size[0] = 0
         offloading.transmit(s, vehicles, nodes, links.co_channel, self.uploads.live, slot)
         offloading.deliver(s, vehicles, nodes, links, self.free_s, *uploads, slot, books)
 
@@ -142,7 +146,8 @@ class World:
     def immigrate(self, vehicles: Records, endings: Records) -> None:
         if len(vehicles):
             self.vehicles[vehicles["id"]] = vehicles
-            self.ids = np.insert(self.ids, self.ids.searchsorted(vehicles["id"]), vehicles["id"])
+            ids = np.sort(vehicles["id"])
+            self.ids = np.insert(self.ids, self.ids.searchsorted(ids), ids)
             self.endings.extend(endings)
 
     def take_tally(self) -> Records:
@@ -189,6 +194,7 @@ class World:
     def _order(self, actions: Mapping[Kind, Floats]) -> Orders:
         demands, offers, requests = self._orders
         _, uavs, ugvs = self._kin.values()
+        actions = {kind: checked(kind, actions[kind], len(kin)) for kind, kin in self._kin.items()}
         demands["units"] = actions["rsu"][:, 0]
         trade.make_offers(self.s, self.nodes, ugvs, self._row_of, actions["ugv"], offers)
         trade.make_requests(
