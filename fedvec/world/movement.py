@@ -231,8 +231,8 @@ def _time_present_s(
 
 @in_place_kernel
 def _follow(
-    vehicles: Records, ids: Ints, now_s: float, first: Ints, last: Ints, time_s: Floats, x_m: Floats, y_m: Floats,
-    longest_gap_s: float,
+    vehicles: Records, ids: Ints, now_s: float, first: Ints, last: Ints, time_s: Floats, x_m: Floats,
+    y_m: Floats, longest_gap_s: float,
 ) -> None:  # fmt: skip
     """Interpolate between samples. An absent vehicle waits where it will next appear."""
     for car_id in ids:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record, Records
-from fedvec.kernel import in_place_kernel, kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import Links
 from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, observed_hz, run_job, trust
@@ -15,6 +15,7 @@ from fedvec.world.radio import LONGEST_LINK_S, apart_m2, gain, link_duration_s, 
 from fedvec.world.records import CLOUD_KIND, NOBODY, RSU_KIND, VEHICLE_KIND, record
 
 TASK = record(bits="f8", cycles="f8", deadline_s="f8", vehicle="i4", servers=("i4", SERVERS))
+ARRIVAL = record(time_s="f8", upload="i8")
 SLOWEST_S_PER_MBIT = 100.0
 
 
@@ -45,19 +46,21 @@ def associate(vehicles: Records, ids: Ints, nodes: Records, links: Links, distri
 
 @in_place_kernel
 def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Records) -> int:
+    """Draw this slot's tasks into `tasks`, which has a row for each of `ids`. Returns their number."""
     law, count = s.tasks, 0
-    for car in ids:
-        if vehicles[car].present and uniform(s.seed, Purpose.TASK, car, slot) < law.rate_hz * s.time.slot_s:
-            task = tasks[count]
-            count += 1
-            if law.exponential:
-                mean_bits = (law.size_bits.low + law.size_bits.high) / 2
-                task.bits = -mean_bits * math.log(uniform(s.seed, Purpose.SIZE, car, slot))
-            else:
-                task.bits = between(law.size_bits, s.seed, Purpose.SIZE, car, slot)
-            task.cycles = task.bits * between(law.cycles_per_bit, s.seed, Purpose.DENSITY, car, slot)
-            task.deadline_s = between(law.deadline_s, s.seed, Purpose.DEADLINE, car, slot)
-            task.vehicle = car
+    for car in ids:  # a branch here would be a coin toss for the processor
+        tasks[count].vehicle = car
+        drawn = uniform(s.seed, Purpose.TASK, car, slot) < law.rate_hz * s.time.slot_s
+        count += drawn * vehicles[car].present
+    for task in tasks[:count]:
+        car = task.vehicle
+        if law.exponential:
+            mean_bits = (law.size_bits.low + law.size_bits.high) / 2
+            task.bits = -mean_bits * math.log(uniform(s.seed, Purpose.SIZE, car, slot))
+        else:
+            task.bits = between(law.size_bits, s.seed, Purpose.SIZE, car, slot)
+        task.cycles = task.bits * between(law.cycles_per_bit, s.seed, Purpose.DENSITY, car, slot)
+        task.deadline_s = between(law.deadline_s, s.seed, Purpose.DEADLINE, car, slot)
     return count
 
 
@@ -203,16 +206,16 @@ def transmit(
         upload.arrival_s = now_s + needed_s if min(needed_s, left_s) <= s.time.slot_s else math.nan
 
 
-@kernel
+@in_place_kernel
 def deliver(
     s: Record, vehicles: Records, nodes: Records, links: Links, free_s: Floats, uploads: Records, size: Ints,
-    slot: int, books: Books,
+    arrivals: Records, slot: int, books: Books,
 ) -> None:  # fmt: skip
-    """Queue the uploads that ended in this slot at their servers, in the order in which they arrived."""
+    """Queue the uploads that ended in this slot at their servers, in the order of `arrivals`."""
     endings, ended, receipts, filed, rewards, rewarded, tallies = books
     first_seller, sellers = links.first_seller, links.sellers
-    for index in _by_arrival(uploads[: size[0]], len(first_seller) - 1 + len(links.ugvs)):
-        upload = uploads[index]
+    for arrival in arrivals:
+        upload = uploads[arrival.upload]
         car, server = vehicles[upload.vehicle], nodes[upload.server]
         car.uploads -= 1
         end_s, money = upload.arrival_s, 0.0
@@ -246,30 +249,43 @@ def deliver(
     size[0] = under_way
 
 
-@kernel
-def _by_arrival(uploads: Records, access_nodes: int) -> Ints:
-    """The uploads that have ended, grouped by the node that received them and sorted by time within each."""
-    first = np.zeros(access_nodes + 1, np.int64)
+@in_place_kernel
+def sort_arrivals(uploads: Records, bounds: Ints, arrivals: Records) -> int:
+    """List the uploads that have ended, by the node that received them and then by time. Returns how many.
+
+    `bounds` is scratch space, one longer than there are such nodes.
+    """
+    bounds[:] = 0
     for upload in uploads:
-        first[upload.access + 1] += not math.isnan(upload.arrival_s)
-    first = first.cumsum()
-    filled, order, times = first.copy(), np.empty(first[-1], np.int64), np.empty(first[-1])
+        bounds[upload.access + 1] += not math.isnan(upload.arrival_s)
+    for node in range(1, len(bounds)):
+        bounds[node] += bounds[node - 1]
     for index, upload in enumerate(uploads):
         if not math.isnan(upload.arrival_s):
-            order[filled[upload.access]], times[filled[upload.access]] = index, upload.arrival_s
-            filled[upload.access] += 1
-    for node in range(access_nodes):
-        low, high = first[node], first[node + 1]
-        if high - low > 64:
-            order[low:high] = order[low:high][np.argsort(times[low:high])]
-            continue
-        for top in range(low + 1, high):  # at this size, an insertion sort beats the cost of a call
-            index, time_s, at = order[top], times[top], top
-            while at > low and times[at - 1] > time_s:
-                order[at], times[at] = order[at - 1], times[at - 1]
-                at -= 1
-            order[at], times[at] = index, time_s
-    return order
+            arrival = arrivals[bounds[upload.access]]
+            arrival.time_s, arrival.upload = upload.arrival_s, index
+            bounds[upload.access] += 1
+    low = 0
+    for high in bounds[:-1]:
+        _shell_sort(arrivals[low:high])
+        low = high
+    return low
+
+
+@in_place_kernel
+def _shell_sort(arrivals: Records) -> None:
+    """Below 27 rows, which is usual, this is one insertion sort."""
+    gap = 1
+    while gap * 27 <= len(arrivals):
+        gap = 3 * gap + 1
+    while gap:
+        for top in range(gap, len(arrivals)):
+            time_s, upload, at = arrivals[top].time_s, arrivals[top].upload, top
+            while at >= gap and arrivals[at - gap].time_s > time_s:
+                arrivals[at] = arrivals[at - gap]
+                at -= gap
+            arrivals[at].time_s, arrivals[at].upload = time_s, upload
+        gap //= 3
 
 
 @in_place_kernel

@@ -129,11 +129,11 @@ class Table:
         self.size = np.zeros(1, np.int64)
 
     def __len__(self) -> int:
-        return int(self.size[0])
+        return self.size.item()
 
     @property
     def live(self) -> Records:
-        return self.rows[: self.size[0]]
+        return self.rows[: self.size.item()]
 
     def with_room(self, more: int) -> tuple[Records, Records]:
         size = len(self)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numba
 import numpy as np
 
 from fedvec.arrays import Record
@@ -11,6 +12,22 @@ from fedvec.config import Config
 SECTIONS = ("time", "mobility", "tasks", "radio", "compute", "cost", "attack", "market", "groups")
 SPEED_MPS = {"grid": (8.0, 16.7), "highway": (22.0, 39.0)}
 THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
+
+
+class Settings:
+    """Kernels take it for the record that it wraps, and Python reads it as `s["radio"]["range_m"]`.
+
+    Numba finds a record's bytes at `.data`. NumPy's own describes every field anew each time that it is
+    asked, which takes longer than most kernels run.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._numba_type_ = numba.from_dtype(record.dtype)
+        self.data = bytearray(record.tobytes())
+
+    def __getitem__(self, name: str) -> Any:
+        return self._record[name]
 
 
 def settings(config: Config, seed: int) -> Record:
@@ -34,7 +51,7 @@ def settings(config: Config, seed: int) -> Record:
         "cloud_price_per_cycle": cloud_price_per_cycle(config),
     }
     dtype, values = _pack(tree)
-    return np.array(values, dtype)[()]
+    return Settings(np.array(values, dtype)[()])
 
 
 def speed_mps(config: Config) -> tuple[float, float]:

@@ -68,7 +68,8 @@ class World:
             np.zeros(len(self._kin["ugv"]), trade.OFFER),
             np.zeros(len(self._kin["uav"]), trade.REQUEST),
         )
-        self._tasks = Table(offloading.TASK)
+        self._tasks, self._arrivals = Table(offloading.TASK), Table(offloading.ARRIVAL)
+        self._bounds = np.zeros(len(layout.links.co_channel) + 1, np.int64)
         self._leaving = 0
         self._close_nodes()
 
@@ -110,7 +111,9 @@ class World:
             offloading.submit(s, vehicles, nodes, tasks, choices, slot, *uploads, books)
             self._tasks.size[0] = 0
         offloading.transmit(s, vehicles, nodes, links.co_channel, self.uploads.live, slot)
-        offloading.deliver(s, vehicles, nodes, links, self.free_s, *uploads, slot, books)
+        arrivals = self._arrivals.with_room(len(self.uploads))[0]
+        arrivals = arrivals[: offloading.sort_arrivals(self.uploads.live, self._bounds, arrivals)]
+        offloading.deliver(s, vehicles, nodes, links, self.free_s, *uploads, arrivals, slot, books)
 
         self.slot += 1
         count_ended(s, books.endings, books.ended, self.tally, self._now_s)
