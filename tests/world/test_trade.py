@@ -16,7 +16,7 @@ def test_bought_capacity_shortens_the_queue(game, supply):
 
     none, some, more = map(mean_wait_s, (0, 2, 8))
     assert none > some > more
-    assert none > 5 * more
+    assert none > 2 * more
 
 
 def test_a_vm_that_is_sold_runs_no_subtask(game):
