@@ -7,14 +7,22 @@ import numpy as np
 from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, between, uniform
-from fedvec.world.layout import Links
+from fedvec.world.layout import UAVS_IN_VIEW, Links
 from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, observed_hz, run_job, trust
 from fedvec.world.observations import OWN, SERVER, SERVERS, Own, Server, Target
 from fedvec.world.outcomes import Books, append, score, seal
 from fedvec.world.radio import LONGEST_LINK_S, apart_m2, gain, link_duration_s, shared_rate_bps
 from fedvec.world.records import CLOUD_KIND, NOBODY, RSU_KIND, VEHICLE_KIND, record
 
-TASK = record(bits="f8", cycles="f8", deadline_s="f8", vehicle="i4", servers=("i4", SERVERS))
+TASK = record(
+    bits="f8",
+    cycles="f8",
+    deadline_s="f8",
+    gain="f8",
+    vehicle="i4",
+    nearest_uav="i4",
+    servers=("i4", SERVERS),
+)
 ARRIVAL = record(time_s="f8", upload="i8")
 SLOWEST_S_PER_MBIT = 100.0
 
@@ -47,20 +55,19 @@ def associate(vehicles: Records, ids: Ints, nodes: Records, links: Links, distri
 @in_place_kernel
 def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Records) -> int:
     """Draw this slot's tasks into `tasks`, which has a row for each of `ids`. Returns their number."""
-    law, count = s.tasks, 0
+    seed, law, chance, count = s.seed, s.tasks, s.tasks.rate_hz * s.time.slot_s, 0
     for car in ids:  # a branch here would be a coin toss for the processor
         tasks[count].vehicle = car
-        drawn = uniform(s.seed, Purpose.TASK, car, slot) < law.rate_hz * s.time.slot_s
-        count += drawn * vehicles[car].present
+        count += (uniform(seed, Purpose.TASK, car, slot) < chance) * vehicles[car].present
     for task in tasks[:count]:
         car = task.vehicle
         if law.exponential:
             mean_bits = (law.size_bits.low + law.size_bits.high) / 2
-            task.bits = -mean_bits * math.log(uniform(s.seed, Purpose.SIZE, car, slot))
+            task.bits = -mean_bits * math.log(uniform(seed, Purpose.SIZE, car, slot))
         else:
-            task.bits = between(law.size_bits, s.seed, Purpose.SIZE, car, slot)
-        task.cycles = task.bits * between(law.cycles_per_bit, s.seed, Purpose.DENSITY, car, slot)
-        task.deadline_s = between(law.deadline_s, s.seed, Purpose.DEADLINE, car, slot)
+            task.bits = between(law.size_bits, seed, Purpose.SIZE, car, slot)
+        task.cycles = task.bits * between(law.cycles_per_bit, seed, Purpose.DENSITY, car, slot)
+        task.deadline_s = between(law.deadline_s, seed, Purpose.DEADLINE, car, slot)
     return count
 
 
@@ -68,65 +75,77 @@ def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Reco
 def observe(
     s: Record, vehicles: Records, nodes: Records, links: Links, tasks: Records, now_s: float, obs: Floats
 ) -> None:
-    """Find each task's servers, and fill in what its vehicle knows of them."""
-    first, adjacent, districts, uavs = links.first_adjacent, links.adjacent, links.district, links.uavs
-    range_m2 = s.radio.range_m**2
+    """Find each task's servers, and fill in what its vehicle knows of them.
+
+    The loops are many and short, so that the processor works on several tasks at once.
+    """
     for row, task in enumerate(tasks):
         car = vehicles[task.vehicle]
         obs[row, Own.MBIT], obs[row, Own.GCYCLES] = task.bits / 1e6, task.cycles / 1e9
         obs[row, Own.DEADLINE_S], obs[row, Own.GHZ] = task.deadline_s, car.hz / 1e9
         obs[row, Own.WAIT_S] = max(car.free_s - now_s, 0)
-
-        second, second_m2, uav, uav_m2 = NOBODY, range_m2, NOBODY, math.inf
-        for at in range(first[car.rsu], first[car.rsu + 1]):
-            rsu = adjacent[at]
-            if (
-                rsu != car.rsu
-                and districts[rsu] == districts[car.rsu]
-                and apart_m2(car, nodes[rsu]) < second_m2
-            ):
-                second, second_m2 = rsu, apart_m2(car, nodes[rsu])
-        for at in range(uavs.shape[1]):
-            other = uavs[car.rsu, at]
-            if other != NOBODY and apart_m2(car, nodes[other]) < uav_m2:
-                uav, uav_m2 = other, apart_m2(car, nodes[other])
-        covered = apart_m2(car, nodes[car.rsu]) < range_m2
-        servers = (
-            car.rsu if covered else NOBODY,
-            second,
-            uav if uav_m2 < range_m2 else NOBODY,
-            nodes[car.rsu].cloud if covered else NOBODY,
-        )
-        for place in range(SERVERS):
-            task.servers[place] = servers[place]
-            if servers[place] == NOBODY:
-                continue
-            server, at = nodes[servers[place]], OWN + place * SERVER
-            if server.kind == CLOUD_KIND:
-                for column in Server.S_PER_MBIT, Server.CROWD, Server.LINK_S:
-                    obs[row, at + column] = obs[row, OWN + column]
-            else:
-                signal_w = s.radio.power_w * gain(s, car, server)
+        _find_servers(s, car, nodes, links, task)
+    for place in range(Target.CLOUD - 1):
+        at = OWN + place * SERVER
+        for task in tasks:
+            if task.servers[place] != NOBODY:
+                task.gain = gain(s, vehicles[task.vehicle], nodes[task.servers[place]])
+        for row, task in enumerate(tasks):
+            if task.servers[place] != NOBODY:
+                car, server = vehicles[task.vehicle], nodes[task.servers[place]]
+                signal_w = s.radio.power_w * task.gain
                 rate_bps = shared_rate_bps(s, server, signal_w, server.crowd + 1, server.interference_w)
+                link_s = link_duration_s(car, server, s.radio.range_m)
                 obs[row, at + Server.S_PER_MBIT] = min(1e6 / rate_bps, SLOWEST_S_PER_MBIT)
                 obs[row, at + Server.CROWD] = server.crowd / 10
-                obs[row, at + Server.LINK_S] = min(
-                    link_duration_s(car, server, s.radio.range_m), LONGEST_LINK_S
-                )
-            obs[row, at + Server.WAIT_S], obs[row, at + Server.RECENT_WAIT_S] = (
-                server.wait_s,
-                server.recent_wait_s,
-            )
-            obs[row, at + Server.GHZ], obs[row, at + Server.TRUST] = observed_hz(server) / 1e9, trust(server)
-
+                obs[row, at + Server.LINK_S] = min(link_s, LONGEST_LINK_S)
+                _show_queue(server, obs, row, at)
+    for row, task in enumerate(tasks):
+        cloud, uav = task.servers[Target.CLOUD - 1], task.nearest_uav
+        if cloud != NOBODY:
+            at = OWN + (Target.CLOUD - 1) * SERVER
+            for column in Server.S_PER_MBIT, Server.CROWD, Server.LINK_S:
+                obs[row, at + column] = obs[row, OWN + column]
+            _show_queue(nodes[cloud], obs, row, at)
         if uav != NOBODY:  # a vehicle draws a UAV by as much as its RSU would keep it waiting
             by_rsu_s = (
                 obs[row, OWN + Server.S_PER_MBIT] * task.bits / 1e6 + obs[row, OWN + Server.RECENT_WAIT_S]
             )
-            weight = min(by_rsu_s, task.deadline_s) if covered else task.deadline_s
+            weight = task.deadline_s if cloud == NOBODY else min(by_rsu_s, task.deadline_s)
             nodes[uav].pull += weight
-            nodes[uav].pull_x += weight * car.x
-            nodes[uav].pull_y += weight * car.y
+            nodes[uav].pull_x += weight * vehicles[task.vehicle].x
+            nodes[uav].pull_y += weight * vehicles[task.vehicle].y
+
+
+@in_place_kernel
+def _find_servers(s: Record, car: Record, nodes: Records, links: Links, task: Record) -> None:
+    servers, range_m2 = task.servers, s.radio.range_m**2
+    second, second_m2, uav, uav_m2 = NOBODY, range_m2, NOBODY, math.inf
+    for at in range(links.first_adjacent[car.rsu], links.first_adjacent[car.rsu + 1]):
+        rsu = links.adjacent[at]
+        if rsu != car.rsu and links.district[rsu] == links.district[car.rsu]:
+            second, second_m2 = _nearer(second, second_m2, rsu, apart_m2(car, nodes[rsu]))
+    for at in range(UAVS_IN_VIEW):
+        other = links.uavs[car.rsu, at]
+        if other != NOBODY:
+            uav, uav_m2 = _nearer(uav, uav_m2, other, apart_m2(car, nodes[other]))
+    covered = apart_m2(car, nodes[car.rsu]) < range_m2
+    servers[Target.NEAREST_RSU - 1] = car.rsu if covered else NOBODY
+    servers[Target.SECOND_RSU - 1], task.nearest_uav = second, uav
+    servers[Target.UAV - 1] = uav if uav_m2 < range_m2 else NOBODY
+    servers[Target.CLOUD - 1] = nodes[car.rsu].cloud if covered else NOBODY
+
+
+@in_place_kernel
+def _nearer(best: int, best_m2: float, other: int, other_m2: float) -> tuple[int, float]:
+    """In arithmetic, because no processor can foresee which it is."""
+    return best + (other - best) * (other_m2 < best_m2), min(best_m2, other_m2)
+
+
+@in_place_kernel
+def _show_queue(server: Record, obs: Floats, row: int, at: int) -> None:
+    obs[row, at + Server.WAIT_S], obs[row, at + Server.RECENT_WAIT_S] = server.wait_s, server.recent_wait_s
+    obs[row, at + Server.GHZ], obs[row, at + Server.TRUST] = observed_hz(server) / 1e9, trust(server)
 
 
 @in_place_kernel
