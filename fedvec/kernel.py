@@ -31,7 +31,8 @@ def in_place_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         package = function.__module__.removeprefix("fedvec.").partition(".")[0]
         callable_from = _PACKAGES[: _PACKAGES.index(package) + 1] if package in _PACKAGES else _PACKAGES

@@ -18,7 +18,7 @@ def clear_period(s: Record, demands: Records, offers: Records, purchases: Record
         )
         overhead[row], sales[row].rate_bps = market.delay_price * seconds, market.payload_bits / seconds
     won, payments, reserve_units = clear_all(
-        offers.buyer, offers.price, offers.units, overhead, demands.units, market.reserve_price
+        offers["buyer"], offers["price"], offers["units"], overhead, demands["units"], market.reserve_price
     )
     # Loops compile seconds faster than assignments to slices.
     for row, sale in enumerate(sales):

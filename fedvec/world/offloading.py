@@ -12,7 +12,7 @@ from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, observe
 from fedvec.world.observations import OWN, SERVER, SERVERS, Own, Server, Target
 from fedvec.world.outcomes import Books, append, score, seal
 from fedvec.world.radio import LONGEST_LINK_S, apart_m2, gain, link_duration_s, shared_rate_bps
-from fedvec.world.records import CLOUD_KIND, NOBODY, RSU_KIND, VEHICLE_KIND, record
+from fedvec.world.records import CLOUD_KIND, CO_CHANNEL, NOBODY, RSU_KIND, VEHICLE_KIND, record
 
 TASK = record(
     bits="f8",
@@ -206,7 +206,7 @@ def transmit(
         if car.present and apart_m2(car, access) < s.radio.range_m**2:
             upload.gain = gain(s, car, access)
             access.users += 1
-            for at in range(co_channel.shape[1]):
+            for at in range(CO_CHANNEL):
                 other = co_channel[upload.access, at]
                 if other != NOBODY:
                     nodes[other].heard_w += s.radio.power_w / car.uploads * gain(s, car, nodes[other])

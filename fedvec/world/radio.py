@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fedvec.arrays import Record
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, as_normal, as_uniform, bits
@@ -19,7 +17,7 @@ def ground_gain(s: Record, node: int, x: float, y: float, distance_m2: float) ->
 
     Line of sight and shadowing belong to the place, so every vehicle that passes meets the same.
     """
-    tile = (np.int64(x / SHADOW_TILE_M) << 32) + np.int64(y / SHADOW_TILE_M)
+    tile = (int(x / SHADOW_TILE_M) << 32) + int(y / SHADOW_TILE_M)
     word = bits(s.seed, Purpose.SHADOW, node, tile)
     in_sight = as_uniform(word) < 1.05 * math.exp(-0.0114 * math.sqrt(distance_m2))
     law = s.radio.clear if in_sight else s.radio.blocked
