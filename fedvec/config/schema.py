@@ -41,11 +41,11 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
 
 
 Number = BeforeValidator(_not_a_switch)
-Positive = Annotated[float, Field(gt=0), Number]
-NonNegative = Annotated[float, Field(ge=0), Number]
+Positive = Annotated[float, Field(gt=0, le=1e15), Number]
+NonNegative = Annotated[float, Field(ge=0, le=1e15), Number]
 Share = Annotated[float, Field(ge=0, le=1), Number]
-Count = Annotated[int, Field(ge=0), Number]
-AtLeastOne = Annotated[int, Field(ge=1), Number]
+Count = Annotated[int, Field(ge=0, le=10**9), Number]
+AtLeastOne = Annotated[int, Field(ge=1, le=10**9), Number]
 Seed = Annotated[int, Field(ge=0, lt=2**63), Number]
 Span = Annotated[tuple[Positive, Positive], BeforeValidator(_as_span), AfterValidator(_ordered)]
 """A uniform draw between two bounds. One number stands for both."""
@@ -100,13 +100,13 @@ class Tasks(Section):
 
 class Radio(Section):
     model: Literal["urban", "highway", "power-law"] | None = None  # by map
-    carrier_hz: Positive = 5.9e9
+    carrier_hz: Annotated[Positive, Field(ge=1)] = 5.9e9
     bandwidth_hz: Positive = 40e6
     uav_bandwidth_hz: Positive = 20e6
     channels: AtLeastOne = 3
     power_w: Positive = 0.2
-    antenna_gain_db: Annotated[float, Number] = 6.0
-    noise_figure_db: NonNegative = 9.0
+    antenna_gain_db: Annotated[float, Field(ge=-100, le=100), Number] = 6.0
+    noise_figure_db: Annotated[float, Field(ge=0, le=100), Number] = 9.0
     range_m: Positive = 300.0
     rsu_height_m: Positive = 5.0
     fading: bool = True
@@ -138,6 +138,13 @@ class Cost(Section):
     energy_weight: NonNegative = 0.39
     money_weight: NonNegative = 0.02
     penalty: NonNegative = 1.0
+
+
+class Tolls(Section):
+    """What a vehicle's reward charges for the time that its task costs others. No cost includes them."""
+
+    radio_per_s: NonNegative = 1.3
+    queue_per_s: NonNegative = 4.5
 
 
 class Attack(Section):
@@ -210,7 +217,7 @@ class Ppo(Section):
     minibatches: AtLeastOne = 1
     discount: Share = 0.0
     gae_lambda: Share = 0.9
-    standardise: bool = True
+    advantage_scale: Positive | None = None  # in place of standardising within each trip
     ratio_clip: Positive = 0.2
     value_weight: NonNegative = 0.5
     entropy_weight: NonNegative = 0.0
@@ -231,10 +238,10 @@ class Federation(Section):
 
 
 class Learning(Section):
-    vehicle: Ppo = Ppo()
-    rsu: Ppo = Ppo()
+    vehicle: Ppo = Ppo(rate=20, advantage_scale=16, value_weight=0.16, entropy_weight=0.11)
+    rsu: Ppo = Ppo(rate=0.3, advantage_scale=3, value_weight=0.1)
     uav: Ppo = Ppo()
-    ugv: Ppo = Ppo()
+    ugv: Ppo = Ppo(rate=0.3, advantage_scale=0.5, value_weight=0.02)
 
     def of(self, kind: Kind) -> Ppo:
         return getattr(self, kind)
@@ -277,6 +284,7 @@ class Config(Section):
     radio: Radio = Radio()
     compute: Compute = Compute()
     cost: Cost = Cost()
+    tolls: Tolls = Tolls()
     attack: Attack = Attack()
     trust: Trust = Trust()
     market: Market = Market()

@@ -84,11 +84,10 @@ def targets(start: Evaluation, reward: Tensor, mask: Tensor, ppo: Ppo) -> Target
     value = start.value.detach().numpy()
     with np.errstate(invalid="ignore", over="ignore"):  # a non-finite trip is dropped by its gradient
         advantage = advantages(reward.numpy(), value, mask.numpy(), ppo.discount, ppo.gae_lambda)
+        scale = ppo.advantage_scale
         return Targets(
             log_prob=start.log_prob.detach(),
-            advantage=torch.from_numpy(
-                standardised(advantage, mask.numpy()) if ppo.standardise else advantage
-            ),
+            advantage=torch.from_numpy(advantage * scale if scale else standardised(advantage, mask.numpy())),
             value=torch.from_numpy(value + advantage),
         )
 

@@ -41,7 +41,7 @@ class TripRecorder:
             mask=np.zeros(steps, bool),
         )
         cut = len(agents), trips, len(slots) // trips
-        self.trips = Trips(*(array.reshape(*cut, *array.shape[2:]) for array in self._steps))
+        self.trips = Trips._make(array.reshape(*cut, *array.shape[2:]) for array in self._steps)
 
     def decided(self, agents: Ints, slot: int, obs: Floats, picks: Ints) -> None:
         at = self.agents.searchsorted(agents), self._slots.index(slot)

@@ -1,53 +1,85 @@
-"""What a vehicle's policy reads of each option. All of it follows from the observation that the rules get."""
+"""What a vehicle's policy reads of each option. All follows from the observation that the rules get.
+
+The first feature estimates the task's own cost. The others let training correct that estimate, and find
+what the option costs other vehicles. Their factors put them in similar units, so one rate suits all.
+"""
 
 import math
+from enum import IntEnum
 
 import numpy as np
 
 from fedvec.arrays import Floats, Record
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.methods.options import OPTIONS, column, in_reach, off_board, on_board
 from fedvec.world.observations import Own, Server, Target
+from fedvec.world.outcomes import task_cost
 
-WIDTH = 16
+
+class Feature(IntEnum):
+    IN_REACH = 0
+    COST = 1
+    RISK = 2
+    LOCAL_WORK = 3
+    LEAVES = 4
+    TIGHTNESS = 5
+    UPLOAD = 6
+    WEAK_UPLOAD = 7
+    CROWD = 8
+    RECENT_WAIT = 9
+    UAV_WORK = 10
+    DISTRUST = 11
+
+
+WIDTH = len(Feature)
 
 
 @kernel
 def option_features(s: Record, obs: Floats) -> Floats:
+    """[n, a vehicle's columns] -> [n, options, WIDTH]. Zero for an option out of reach, or a blank row."""
     features = np.zeros((len(obs), len(OPTIONS), WIDTH), np.float32)
     for row in range(len(obs)):
-        deadline_s = obs[row, Own.DEADLINE_S]
-        if deadline_s <= 0:
-            continue
         for option in range(len(OPTIONS)):
-            if not in_reach(obs, row, option):
-                continue
-            f = features[row, option]
-            wait_s, work_s, energy_j = on_board(s, obs, row, option)
-            delay_s = wait_s + work_s
-            late = 1.0 * (delay_s > deadline_s)
-            f[0] = 1
-            if option:
-                at = column(option)
-                upload_s, backhaul_s, remote_s, money = off_board(s, obs, row, option)
-                queue_s = max(obs[row, at + Server.WAIT_S] - upload_s, obs[row, at + Server.RECENT_WAIT_S])
-                fixed_s = queue_s + backhaul_s + remote_s
-                delay_s = max(delay_s, upload_s + fixed_s)
-                ratio = upload_s / max(min(deadline_s - fixed_s, obs[row, at + Server.LINK_S]), 1e-3)
-                late = max(late, ratio**3 / (1 + ratio**3))
-                f[5] = min(upload_s, deadline_s) * 5
-                f[6] = min(queue_s, deadline_s) * 5
-                f[7] = money
-                f[8] = 1 - obs[row, at + Server.TRUST]
-                f[9] = min(ratio, 1.0)
-                f[10] = min(remote_s, deadline_s) * 5
-                f[11] = int(OPTIONS[option, 0]) == Target.UAV
-                f[12] = int(OPTIONS[option, 0]) == Target.SECOND_RSU
-                f[13] = math.log1p(obs[row, at + Server.CROWD] * 10) / 2
-                f[14] = min(upload_s, deadline_s) * 5 * f[13]
-            f[1] = min(delay_s, deadline_s) * 5
-            f[2] = late * 2
-            f[3] = min(energy_j, 1.0) * 5
-            f[4] = min(work_s, deadline_s) * 5
-            f[15] = OPTIONS[option, 1]
+            if obs[row, Own.DEADLINE_S] > 0 and in_reach(obs, row, option):
+                _describe(s, obs, row, option, features[row, option])
     return features
+
+
+@in_place_kernel
+def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> None:
+    deadline_s = obs[row, Own.DEADLINE_S]
+    wait_s, local_s, energy_j = on_board(s, obs, row, option)
+    delay_s, money = wait_s + local_s, 0.0
+    risk = 1.0 * (delay_s > deadline_s)
+    if option:
+        at, by_uav = column(option), int(OPTIONS[option, 0]) == Target.UAV
+        upload_s, backhaul_s, work_s, money = off_board(s, obs, row, option)
+        crowd, trust = obs[row, at + Server.CROWD], obs[row, at + Server.TRUST]
+        queue_s, recent_s = (
+            max(obs[row, at + Server.WAIT_S] - upload_s, 0),
+            obs[row, at + Server.RECENT_WAIT_S],
+        )
+        delay_s = max(delay_s, upload_s + max(queue_s, recent_s) + backhaul_s + work_s)
+
+        slack_s = max(min(deadline_s - queue_s - backhaul_s - work_s, obs[row, at + Server.LINK_S]), 1e-4)
+        tightness = min((upload_s + recent_s + 0.003) / slack_s, 100)
+        risk = 1 - trust * (1 - max(risk, tightness**3 / (0.4 + tightness**3)))
+
+        band_hz = s.radio.uav_bandwidth_hz if by_uav else s.radio.bandwidth_hz
+        bits_per_hz = 1e6 * (10 * crowd + 1) / max(obs[row, at + Server.S_PER_MBIT] * band_hz, 1e-9)
+        upload_s = min(upload_s, deadline_s)
+        energy_j += s.radio.power_w * upload_s
+        out[Feature.LEAVES] = 0.25
+        out[Feature.TIGHTNESS] = 1.6 * min(tightness, 1)
+        out[Feature.UPLOAD] = 8 * upload_s
+        out[Feature.WEAK_UPLOAD] = 24 * upload_s / (1.5 + bits_per_hz)  # fading hurts a weak link most
+        out[Feature.CROWD] = 0.16 * min(crowd, 10)
+        out[Feature.RECENT_WAIT] = 12 * min(recent_s, 0.3)
+        out[Feature.UAV_WORK] = 12 * min(work_s, deadline_s) * by_uav
+        out[Feature.DISTRUST] = 0.8 * math.sqrt(max(1 - trust, 0))
+    delay_s = min(delay_s, deadline_s)
+    expected = task_cost(s, delay_s + risk * (deadline_s - delay_s), energy_j, money, False)
+    out[Feature.IN_REACH] = 1
+    out[Feature.COST] = 4 * (expected + risk * s.cost.penalty)
+    out[Feature.RISK] = 1.6 * risk
+    out[Feature.LOCAL_WORK] = 2.4 * min(local_s, deadline_s)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedvec.arrays import Floats, Record
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.world.observations import OWN, SERVER, Own, Server, Target
 
 LOCAL_SHARES = (0.0, 0.25, 0.5)
@@ -14,18 +14,18 @@ OPTIONS = np.array(
 """Each row is a vehicle's action."""
 
 
-@kernel
+@in_place_kernel
 def in_reach(obs: Floats, row: int, option: int) -> bool:
     return option == 0 or obs[row, column(option) + Server.GHZ] > 0
 
 
-@kernel
+@in_place_kernel
 def column(option: int) -> int:
     """Where the columns of an option's server start."""
     return OWN + (int(OPTIONS[option, 0]) - 1) * SERVER
 
 
-@kernel
+@in_place_kernel
 def on_board(s: Record, obs: Floats, row: int, option: int) -> tuple[float, float, float]:
     """The share that stays: (seconds of waiting, seconds of work, joules)."""
     share = OPTIONS[option, 1]
@@ -35,7 +35,7 @@ def on_board(s: Record, obs: Floats, row: int, option: int) -> tuple[float, floa
     return obs[row, Own.WAIT_S], work_s, s.compute.capacitance * (obs[row, Own.GHZ] * 1e9) ** 3 * work_s
 
 
-@kernel
+@in_place_kernel
 def off_board(s: Record, obs: Floats, row: int, option: int) -> tuple[float, float, float, float]:
     """The share that leaves: (seconds of upload, of backhaul, of work, and money)."""
     at, share = column(option), 1 - OPTIONS[option, 1]

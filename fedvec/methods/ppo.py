@@ -48,7 +48,7 @@ class Offloading(Method):
         options = self._options(obs)
         with torch.no_grad():
             expected = (self._scores(options).softmax(-1)[..., None, :] @ options).squeeze(-2)
-        return self.critic(expected).squeeze(-1)
+        return self.critic(expected / 4).squeeze(-1)
 
     def actions(self, picks: Ints) -> Floats:
         return OPTIONS[picks[:, 0]]
@@ -62,20 +62,21 @@ class Offloading(Method):
 
 
 class Procurement(Method):
-    """Scores each number of units by its size, times how hard pressed the RSU is."""
+    """Aims at a number of units that grows with how hard pressed the RSU is, up to what UGVs could sell."""
 
     heads = (Head(5),)
     features = FEATURES["rsu"]
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self._shares = torch.linspace(0, 1, self.heads[0].options)
+        self._shares = torch.linspace(0, 1, 5)
         self._units = (self._shares * config.compute.rsu_cores).round().numpy()
-        self.appetite = nn.Linear(2, 1)
+        self.aim = nn.Linear(2, 1)
         self.critic = nn.Linear(2, 1)
 
     def logits(self, obs: Tensor) -> Tensor:
-        return self.appetite(self._pressure(obs)) * self._shares * 4
+        beyond_supply = self._shares - 0.2 > obs[..., Buyer.SUPPLY, None]
+        return _around(self.aim(self._pressure(obs))).masked_fill(beyond_supply, UNAVAILABLE)
 
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(self._pressure(obs)).squeeze(-1)
@@ -84,7 +85,8 @@ class Procurement(Method):
         return self._units[picks]
 
     def _pressure(self, obs: Tensor) -> Tensor:
-        return torch.stack([obs[..., Buyer.RECENT_WAIT_S] * 10, obs[..., Buyer.LOAD]], -1).clamp(max=2)
+        waiting, load = _noticeable(obs[..., Buyer.RECENT_WAIT_S]), obs[..., Buyer.LOAD].clamp(max=1)
+        return torch.stack([waiting * 2 - 1, load * 3 - 2], -1)
 
 
 class Matching(Method):
@@ -124,20 +126,19 @@ class Matching(Method):
 
 
 class Supply(Method):
-    """Scores each share of its VMs for the auction, and each mark-up. The other VMs are open to groups."""
+    """Aims at a share of its VMs for the auction, and at a mark-up. The other VMs are open to groups."""
 
-    heads = (Head(3), Head(3))
+    heads = (Head(5), Head(5))
     features = FEATURES["ugv"]
-    _SHARES, _MARKUPS = np.array([0, 0.5, 1], np.float32), np.array([0.8, 1, 1.25], np.float32)
+    _SHARES, _MARKUPS = np.linspace(0, 1, 5, dtype=np.float32), np.linspace(0.8, 1.2, 5, dtype=np.float32)
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self._levels = torch.linspace(-1, 1, 3)
-        self.leaning = nn.Linear(2, 2)
-        self.critic = nn.Linear(2, 1)
+        self.aim = nn.Linear(3, 2)
+        self.critic = nn.Linear(3, 1)
 
     def logits(self, obs: Tensor) -> Tensor:
-        return (self.leaning(self._demand(obs))[..., None] * self._levels).flatten(-2)
+        return _around(self.aim(self._demand(obs)))
 
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(self._demand(obs)).squeeze(-1)
@@ -147,7 +148,25 @@ class Supply(Method):
         return np.column_stack([shares, np.ones_like(shares), markups])
 
     def _demand(self, obs: Tensor) -> Tensor:
-        return obs[..., Seller.SOLD_SHARE : Seller.HIRED_SHARE + 1]
+        signs = (
+            _noticeable(obs[..., Seller.RSU_WAIT_S]),
+            obs[..., Seller.HIRED_SHARE],
+            obs[..., Seller.SOLD_SHARE],
+        )
+        return torch.stack(signs, -1) * 2 - 0.5
+
+
+_LEVELS = torch.linspace(-1, 1, 5)
+
+
+def _around(aims: Tensor) -> Tensor:
+    """A bell over five levels from -1 to 1, for each aim. [..., heads] -> [..., heads × 5]."""
+    return -1.5 * (aims[..., None] - _LEVELS).square().flatten(-2)
+
+
+def _noticeable(wait_s: Tensor) -> Tensor:
+    """From 0, to nearly 1 at 20 ms."""
+    return (wait_s * 100).tanh()
 
 
 def make_method(config: Config, kind: Kind) -> Method:

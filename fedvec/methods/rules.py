@@ -8,7 +8,7 @@ import numpy as np
 
 from fedvec.arrays import Floats, Ints, Record
 from fedvec.config import Kind
-from fedvec.kernel import kernel
+from fedvec.kernel import in_place_kernel, kernel
 from fedvec.methods.options import OPTIONS, column, in_reach, off_board, on_board
 from fedvec.world.layout import UGVS_IN_VIEW
 from fedvec.world.observations import (
@@ -77,16 +77,17 @@ def greedy(now: Situation) -> Floats:
 def _cheapest(s: Record, constants: Constants, obs: Floats) -> Ints:
     best = np.zeros(len(obs), np.int64)
     for row in range(len(obs)):
-        least = math.inf
+        least, choice = math.inf, 0
         for option in range(len(OPTIONS)):
             if in_reach(obs, row, option):
                 cost = estimated_cost(s, constants, obs, row, option)
-                if cost < least:
-                    best[row], least = option, cost
+                choice += (option - choice) * (cost < least)
+                least = min(least, cost)
+        best[row] = choice
     return best
 
 
-@kernel
+@in_place_kernel
 def estimated_cost(s: Record, constants: Constants, obs: Floats, row: int, option: int) -> float:
     """The world's own cost of an option, on the times and the trust that the vehicle observes."""
     wait_s, work_s, energy_j = on_board(s, obs, row, option)
@@ -108,7 +109,7 @@ def estimated_cost(s: Record, constants: Constants, obs: Floats, row: int, optio
         broken = constants.margin * upload_s > obs[row, at + Server.LINK_S]
         risk = (
             1.0
-            if late or broken
+            if late | broken
             else min(risk + constants.distrust_weight * (1 - obs[row, at + Server.TRUST]), 1.0)
         )
     missed = task_cost(s, max(deadline_s, delay_s), energy_j, money, True)

@@ -14,14 +14,14 @@ from fedvec.world.draws import derived_seed
 from fedvec.world.layout import Layout, build_layout
 
 GRID = {
-    "upload_weight": (1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0),
-    "local_weight": (0.5, 1.0, 1.5, 2.0, 3.0),
-    "margin": (1.0, 1.3, 1.7, 2.2, 3.0),
-    "queue_weight": (0.5, 1.0, 2.0, 4.0, 8.0),
-    "distrust_weight": (0.25, 0.5, 1.0, 2.0, 4.0),
+    "upload_weight": (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0),
+    "local_weight": (0.75, 1.0, 1.25, 1.5, 2.0, 3.0),
+    "margin": (0.8, 1.0, 1.15, 1.3, 1.5, 1.8, 2.2),
+    "queue_weight": (1.0, 2.0, 3.0, 4.0, 6.0, 9.0),
+    "distrust_weight": (0.5, 1.0, 2.0, 4.0, 8.0),
     "fixed_units": (1.0, 2.0, 4.0, 8.0),
-    "units_per_wait_s": (10.0, 40.0, 100.0, 250.0),
-    "auction_share": (0.0, 0.25, 0.5, 0.75),
+    "units_per_wait_s": (10.0, 40.0, 100.0, 250.0, 600.0, 1500.0, 4000.0),
+    "auction_share": (0.0, 0.25, 0.5, 0.75, 1.0),
 }
 _READ_BY = {"fixed_units": "fixed", "units_per_wait_s": "backlog", "auction_share": "truthful"}
 _WORLDS, _SLOTS, _VEHICLE_SLOTS = 3, 192, 400_000

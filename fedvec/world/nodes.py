@@ -30,6 +30,7 @@ NATURES = {
 }
 SMOOTHING = 0.3
 """The weight of the latest slot, or market period, in what nodes report as recent."""
+_WAIT_FADING = 0.9
 
 
 def build_nodes(config: Config, layout: Layout, seed: int) -> Records:
@@ -83,6 +84,12 @@ def trust(node: Record) -> float:
 def observed_hz(node: Record) -> float:
     """A node's advertised speed, corrected by how long its recent jobs took."""
     return node.hz * (node.kept + 1) / (node.slowness + 1)
+
+
+@in_place_kernel
+def queue_toll(s: Record, node: Record, cycles: float) -> float:
+    """The waiting that a job causes others: the node's mean wait of late, for a job of its mean size."""
+    return s.tolls.queue_per_s * cycles * node.long_wait_s / max(node.long_cycles, 1.0)
 
 
 @in_place_kernel
@@ -153,13 +160,15 @@ def close_slot(
     """Bring all that nodes publish up to `now_s`, and move the UAVs and UGVs."""
     for index in own:
         node = nodes[index]
+        node.long_wait_s *= _WAIT_FADING
+        node.long_cycles *= _WAIT_FADING
         node.kept *= s.trust_decay
         node.dropped *= s.trust_decay
         node.slowness *= s.trust_decay
         node.crowd += SMOOTHING * (node.users - node.crowd)
         node.interference_w += SMOOTHING * (node.heard_w - node.interference_w)
         node.recent_wait_s += SMOOTHING * (node.waited_s / max(node.admitted, 1) - node.recent_wait_s)
-        node.users = node.heard_w = node.waited_s = node.admitted = 0
+        node.users = node.airtime_s = node.heard_w = node.waited_s = node.admitted = 0
         node.wait_s = max(free_s[first_free(free_s, node.first_core, node.cores)] - now_s, 0)
         if node.kind == CLOUD_KIND:
             node.wait_s = max(node.wait_s, node.backhaul_free_s - now_s)

@@ -8,7 +8,16 @@ from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import UAVS_IN_VIEW, Links
-from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, observed_hz, run_job, trust
+from fedvec.world.nodes import (
+    drops,
+    enqueue,
+    file_receipt,
+    first_free,
+    observed_hz,
+    queue_toll,
+    run_job,
+    trust,
+)
 from fedvec.world.observations import OWN, SERVER, SERVERS, Own, Server, Target
 from fedvec.world.outcomes import Books, append, score, seal
 from fedvec.world.radio import LONGEST_LINK_S, apart_m2, gain, link_duration_s, shared_rate_bps
@@ -222,7 +231,13 @@ def transmit(
         airtime_s = min(needed_s, left_s, s.time.slot_s)
         upload.left_bits -= rate_bps * airtime_s
         upload.energy_j += power_w * airtime_s
+        upload.toll -= s.tolls.radio_per_s * airtime_s / access.users
+        access.airtime_s += airtime_s
         upload.arrival_s = now_s + needed_s if min(needed_s, left_s) <= s.time.slot_s else math.nan
+    for upload in uploads:  # one user in n is the cause of a share 1/n of each other's time on air
+        if upload.gain:
+            access = nodes[upload.access]
+            upload.toll += s.tolls.radio_per_s * access.airtime_s / access.users
 
 
 @in_place_kernel
@@ -259,7 +274,15 @@ def deliver(
                 end_s += s.compute.handover_s
         end_s = max(end_s, upload.local_end_s)
         cost = seal(s, append(endings, ended), upload.born_s, upload.due_s, end_s, upload.energy_j, money)
-        score(append(rewards, rewarded), tallies[0], VEHICLE_KIND, upload.vehicle, upload.slot, -cost, -cost)
+        score(
+            append(rewards, rewarded),
+            tallies[0],
+            VEHICLE_KIND,
+            upload.vehicle,
+            upload.slot,
+            -cost,
+            -cost - upload.toll,
+        )
     under_way = 0
     for upload in uploads[: size[0]]:
         if math.isnan(upload.arrival_s):
@@ -320,9 +343,13 @@ def _forwarded_s(s: Record, worker: Record, upload: Record) -> float:
 def _soonest(
     s: Record, nodes: Records, free_s: Floats, sellers: Ints, upload: Record, core: int
 ) -> tuple[int, int]:
-    """The node and core, among an RSU's own and those that it has bought, that promises the earliest end."""
+    """The node and core, among an RSU's own and those that it has bought, that promises the earliest end.
+
+    The RSU earns what a bought core saves this job, and the jobs that would have queued behind it.
+    """
     rsu = nodes[upload.server]
     best, best_s = upload.server, max(free_s[core], upload.arrival_s) + upload.cycles / observed_hz(rsu)
+    own_s = best_s
     for at in range(len(sellers) + 1):
         index = sellers[at] if at < len(sellers) else rsu.cloud
         seller = nodes[index]
@@ -331,6 +358,10 @@ def _soonest(
             end_s = max(free_s[leased], _forwarded_s(s, seller, upload)) + upload.cycles / observed_hz(seller)
             if end_s < best_s:
                 best, best_s, core = index, end_s, leased
+    if best != upload.server:
+        due_s = upload.due_s
+        rsu.earned += s.cost.delay_weight * (min(own_s, due_s) - min(best_s, due_s))
+        rsu.earned += s.cost.penalty * (best_s <= due_s < own_s) + queue_toll(s, rsu, upload.cycles)
     return best, core
 
 
@@ -349,7 +380,8 @@ def _run(
     end_s = run_job(s, node, free_s, core, ready_s, upload.cycles, upload.due_s, slot)
     server.waited_s += waited_s
     server.admitted += 1
+    server.long_wait_s += waited_s
+    server.long_cycles += upload.cycles
+    upload.toll += queue_toll(s, server, upload.cycles)
     server.work_cycles += upload.cycles
-    stay_s = min(end_s, upload.due_s) - upload.arrival_s
-    server.earned -= s.cost.delay_weight * stay_s + s.cost.penalty * (end_s > upload.due_s)
     return end_s

@@ -48,8 +48,11 @@ NODE = record(
     dropped="f8",  # and never returned
     slowness="f8",  # fading sum, over the jobs returned, of time taken over time promised
     wait_s="f8",  # until its first free core, at the start of this slot
+    long_wait_s="f8",  # fading sums over the jobs admitted
+    long_cycles="f8",
     # this slot alone
     users="f8",
+    airtime_s="f8",
     heard_w="f8",
     waited_s="f8",
     admitted="f8",
@@ -113,7 +116,6 @@ DELAY_BINS, SHORTEST_DELAY_S, BINS_PER_E = 2048, 1e-5, 100
 TALLY = record(
     **dict.fromkeys(("created", "done", "late", "lost", "cost", "delay_s", "energy_j", "money"), "f8"),
     **dict.fromkeys(("units_bought", "groups_formed", "handovers"), "f8"),
-    decisions=("f8", 4),
     objective=("f8", 4),
     scored=("f8", 4),
     delays=("f8", DELAY_BINS),

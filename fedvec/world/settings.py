@@ -9,7 +9,7 @@ import numpy as np
 from fedvec.arrays import Record
 from fedvec.config import Config
 
-SECTIONS = ("time", "mobility", "tasks", "radio", "compute", "cost", "attack", "market", "groups")
+SECTIONS = ("time", "mobility", "tasks", "radio", "compute", "cost", "tolls", "attack", "market", "groups")
 SPEED_MPS = {"grid": (8.0, 16.7), "highway": (22.0, 39.0)}
 THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
 

@@ -1,0 +1,1 @@
+"""Actors, their transport and placement, and the round that they play."""
