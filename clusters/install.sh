@@ -1,22 +1,20 @@
 #!/usr/bin/env bash
-# Usage: clusters/install.sh VENV
-# Installs this checkout in a virtual environment, with the CPU build of torch.
-# PYTHON names the interpreter, and TORCH_INDEX_URL another build of torch.
+# Usage: clusters/install.sh VENV [EXTRAS]
+# Installs this checkout in a virtual environment.
+# PYTHON names the interpreter, and TORCH_INDEX_URL an index with another build of torch, such as
+# PyTorch's own for the CPU, which saves 3 GB of CUDA libraries on Linux.
 set -euo pipefail
-venv=$(realpath -m "${1:?usage: install.sh VENV}")
+mkdir -p "${1:?usage: install.sh VENV [EXTRAS]}"
+venv=$(cd "$1" && pwd)
 cd "$(dirname "$0")/.."
+python=${PYTHON:-$(command -v python3.11 || echo python3)}
+"$python" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fedvec needs Python 3.11 or newer")'
 
 # Nodes that share a home folder take turns.
-mkdir -p "$venv"
 exec 9>"$venv/install.lock"
-flock 9
+"$python" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
 
-if [ ! -x "$venv/bin/pip" ]; then
-    python=${PYTHON:-$(command -v python3.11 || echo python3)}
-    "$python" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fedvec needs Python 3.11 or newer")'
-    "$python" -m venv "$venv"
-fi
+[ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"
 install=("$venv/bin/pip" install --quiet --constraint constraints.txt)
-"${install[@]}" --index-url "${TORCH_INDEX_URL:-https://download.pytorch.org/whl/cpu}" --no-deps torch ||
-    echo "Taking torch from pip's usual index instead." >&2
-"${install[@]}" --editable .
+[ -z "${TORCH_INDEX_URL:-}" ] || "${install[@]}" --index-url "$TORCH_INDEX_URL" --no-deps torch
+"${install[@]}" --editable ".${2:-}"

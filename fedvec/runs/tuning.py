@@ -1,6 +1,6 @@
 """Making `greedy` a serious rule: its constants, and the best rule for every other decision."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import fmean
 
 from fedvec.config import DECISIONS, KINDS, Config
@@ -8,6 +8,7 @@ from fedvec.config.loading import with_overrides
 from fedvec.methods.lineup import Lineup
 from fedvec.methods.rules import RULES
 from fedvec.runs.scores import Seeds, cost_of
+from fedvec.runs.watcher import Watcher
 from fedvec.runtime.crew import InlineCrew
 from fedvec.runtime.simulation import Simulation
 from fedvec.world.draws import derived_seed
@@ -28,7 +29,7 @@ _WORLDS, _SLOTS, _VEHICLE_SLOTS = 3, 192, 400_000
 """A candidate plays so many worlds and slots: fewer in a large fleet, down to one world of 32."""
 
 
-def tune_greedy(config: Config, layout: Layout, tick: Callable[[], None] = lambda: None) -> Lineup:
+def tune_greedy(config: Config, layout: Layout, watcher: Watcher) -> Lineup:
     """Coordinate descent on the cost, in training worlds that are the same for every candidate."""
     first = {kind: "off" if config.methods.of(kind) == "off" else next(iter(RULES[kind])) for kind in KINDS}
     best = Lineup(first | {"vehicle": "greedy"})
@@ -58,12 +59,14 @@ def tune_greedy(config: Config, layout: Layout, tick: Callable[[], None] = lambd
                 for seed in [config.seed, *seeds[1:]]
             )
             costs[key] = fmean(cost_of(trial.tallies) for trial in trials)
-            tick()
         return costs[key]
 
+    knobs = (*GRID, *KINDS[1:])
+    watcher.begin("Tuning greedy", config.evaluation.tuning_sweeps * len(knobs))
     for _ in range(config.evaluation.tuning_sweeps):
-        for knob in (*GRID, *KINDS[1:]):
+        for knob in knobs:
             best = min([best, *_alternatives(best, knob)], key=cost)
+            watcher.advance()
     return best
 
 

@@ -36,7 +36,6 @@ class Cohort:
         self._chooser = Chooser(self._method)
 
     def play(self, post: Post, stage: Stage) -> Waiting[None]:
-        torch.set_num_threads(self._config.runtime.threads)
         method, purpose = self._method, Purpose.ACTION + KINDS.index(self._kind)
         options = sum(head.options for head in method.heads)
         self._weights = stage.lineup.weights[self._kind]

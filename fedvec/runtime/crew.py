@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fedvec.arrays import Records
 from fedvec.config import Config, Kind
@@ -13,6 +13,18 @@ from fedvec.world.layout import Layout
 
 class Lost(Exception):
     """An actor died or fell silent. The message says which."""
+
+
+class Usage(NamedTuple):
+    """What the actors that are alive now have used since they started."""
+
+    nodes: int = 1
+    actors: Mapping[Role, int] = {}
+    nodes_by_role: Mapping[Role, int] = {}
+    bytes_sent: int = 0
+    bytes_between_nodes: int = 0
+    dropped: int = 0
+    peak_bytes: int = 0
 
 
 class Crew(Protocol):
@@ -29,10 +41,13 @@ class Crew(Protocol):
     def repair(self) -> None:
         """Replace the lost actors. Every district then needs its state restored."""
 
+    def usage(self) -> Usage: ...
+
 
 def hire(me: int, config: Config, roster: Roster, layout: Layout | None, noise: Mapping[Kind, float]) -> Any:
     """Make an actor, importing only what its role needs. Only a district needs the layout."""
-    match role := roster.members[me].role:
+    role = roster.members[me].role
+    match role:
         case "district":
             from fedvec.runtime.district import District
 
@@ -65,7 +80,7 @@ class InlineCrew:
         parts: dict[int, Waiting[Any]] = {
             me: self._actors[me].play(_Outbox(me, queue), stage) for me in actors
         }
-        results = {}
+        results: dict[int, Any] = {}
         while len(results) < len(actors):
             actor, letter = queue.popleft()
             try:
@@ -76,6 +91,9 @@ class InlineCrew:
 
     def repair(self) -> None:
         """No actor here can be lost."""
+
+    def usage(self) -> Usage:
+        return Usage()
 
 
 class _Outbox:

@@ -24,7 +24,11 @@ class Member(NamedTuple):
     def __str__(self) -> str:
         if self.role == "coordinator":
             return "the coordinator"
-        return f"district {self.district}" if self.role == "district" else f"a {self.role} cohort"
+        return (
+            f"district {self.district}"
+            if self.role == "district"
+            else f"a cohort of {'vehicle' if self.role == 'vehicle' else self.role.upper()}s"
+        )
 
 
 class Roster:
@@ -36,6 +40,7 @@ class Roster:
     def __init__(self, config: Config, layout: Layout) -> None:
         self.districts, self.coordinator = range(config.districts), config.districts
         self.members = [Member("district", number) for number in self.districts] + [Member("coordinator", 0)]
+        self.agents = sum(layout.counts.values())
         self.learners = learners(config, layout.counts)
         self.cohorts: dict[Kind, list[int]] = {}
         self.cohort_of: dict[Kind, Ints] = {}

@@ -16,7 +16,7 @@ from fedvec.federation.server import Server
 from fedvec.methods.lineup import Lineup, own_lineup
 from fedvec.privacy.ledger import Ledger
 from fedvec.runtime.budget import Budget
-from fedvec.runtime.crew import Crew, Lost
+from fedvec.runtime.crew import Crew, Lost, Usage
 from fedvec.runtime.district import Played, listeners
 from fedvec.runtime.letters import Stage
 from fedvec.runtime.roster import Role, by_owner
@@ -81,6 +81,9 @@ class Simulation:
     def trial(self, lineup: Lineup, seed: int, slots: int, held_out: bool) -> Outcome:
         """A new world, in which nobody learns."""
         return self._persist(lambda: _outcome(self._play(Stage(seed, range(slots), lineup, None, held_out))))
+
+    def usage(self) -> Usage:
+        return self._persist(self._crew.usage)
 
     def _round(self, before: Progress, lineup: Lineup) -> tuple[Progress, Outcome]:
         config, roster, number = self._config, self._roster, before.round

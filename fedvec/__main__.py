@@ -1,0 +1,3 @@
+from fedvec.cli import main
+
+main()

@@ -1,0 +1,18 @@
+"""Writing a file so that a crash or a full disk leaves the old one."""
+
+import os
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o666, durable: bool = False) -> None:
+    """A `durable` file also survives a power cut, at the cost of waiting for the disk."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

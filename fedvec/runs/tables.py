@@ -1,0 +1,60 @@
+"""A run's results as tables of text, for the terminal and the report alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+_NAMES = {"vehicle": "vehicles", "rsu": "RSUs", "uav": "UAVs", "ugv": "UGVs"}
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def tables(summary: Mapping[str, Any]) -> list[Table]:
+    found = [_policies(summary)] if summary["policies"] else []
+    return found + ([_learners(summary)] if summary["privacy"] else [])
+
+
+def _policies(summary: Mapping[str, Any]) -> Table:
+    policies, saving = summary["policies"], summary["saving_over_greedy"]
+    rows = [
+        [
+            name,
+            f"{scores['cost']:.4f} ± {scores['cost_ci95']:.4f}",
+            f"{scores['mean_delay_s'] * 1e3:.0f} ms",
+            f"{scores['p95_delay_s'] * 1e3:.0f} ms",
+            f"{scores['miss_rate']:.1%}",
+            f"{scores['energy_j'] * 1e3:.1f} mJ",
+        ]
+        for name, scores in policies.items()
+    ]
+    verdict = (
+        f"Trained costs {abs(saving['share']):.1%} ± {saving['ci95']:.1%} "
+        f"{'less' if saving['share'] >= 0 else 'more'} than tuned greedy (paired)."
+    )
+    title = f"Per task, in {len(policies['trained']['costs'])} unseen worlds, with 95% intervals"
+    return Table(title, ["policy", "cost", "mean delay", "p95 delay", "missed", "energy"], rows, [verdict])
+
+
+def _learners(summary: Mapping[str, Any]) -> Table:
+    rows, notes = [], [f"Noise: {summary['noise'][0].lower()}{summary['noise'][1:]}"]
+    for kind, spent in summary["privacy"].items():
+        own = summary.get("objectives", {}).get(kind)
+        scores = [f"{own['start']:.3f}", f"{own['trained']:.3f}"] if own else ["", ""]
+        rows.append(
+            [_NAMES[kind], *scores, _epsilon(spent["epsilon"]), f"{spent['delta']:.2g}", spent["unit"]]
+        )
+        if (journey := spent.get("journey")) and journey["epsilon"] is not None:
+            notes.append(
+                f"The trace is replayed: one recorded journey is in up to {journey['trips']:,} trips, "
+                f"and over them all ε = {_epsilon(journey['epsilon'])}."
+            )
+    title = f"Each kind's own objective, and its privacy, after {summary['rounds']:,} rounds"
+    return Table(title, ["agents", "untrained", "trained", "ε", "δ", "per"], rows, notes)
+
+
+def _epsilon(epsilon: float | None) -> str:
+    return "∞" if epsilon is None else f"{epsilon:,.2f}"

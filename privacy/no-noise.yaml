@@ -1,0 +1,3 @@
+# Clipping without noise: what training reaches with no guarantee.
+privacy:
+  epsilon: .inf

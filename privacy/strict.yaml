@@ -1,0 +1,3 @@
+# A quarter of the default budget.
+privacy:
+  epsilon: 1
