@@ -37,10 +37,11 @@ def _scramble(word: np.uint64) -> np.uint64:
 
 @in_place_kernel
 def bits(seed: int, purpose: int, agent: int, time: int) -> np.uint64:
+    """The agent comes last, so a loop over agents scrambles once for each."""
     golden = np.uint64(0x9E3779B97F4A7C15)
     word = _scramble(np.uint64(seed) + np.uint64(purpose + 0) * golden)
-    word = _scramble(word + np.uint64(agent) * golden)
-    return _scramble(word + np.uint64(time) * golden)
+    word = _scramble(word + np.uint64(time) * golden)
+    return _scramble(word + np.uint64(agent) * golden)
 
 
 @in_place_kernel

@@ -75,18 +75,6 @@ def _hide_natures(kin: Records, kind: int, config: Config, seed: int) -> None:
 
 
 @in_place_kernel
-def trust(node: Record) -> float:
-    """The share of recent jobs that a node returned. One job to its credit lets a shunned node recover."""
-    return (node.kept + 1) / (node.kept + node.dropped + 1)
-
-
-@in_place_kernel
-def observed_hz(node: Record) -> float:
-    """A node's advertised speed, corrected by how long its recent jobs took."""
-    return node.hz * (node.kept + 1) / (node.slowness + 1)
-
-
-@in_place_kernel
 def queue_toll(s: Record, node: Record, cycles: float) -> float:
     """The waiting that a job causes others: the node's mean wait of late, for a job of its mean size."""
     return s.tolls.queue_per_s * cycles * node.long_wait_s / max(node.long_cycles, 1.0)
@@ -94,11 +82,16 @@ def queue_toll(s: Record, node: Record, cycles: float) -> float:
 
 @in_place_kernel
 def first_free(free_s: Floats, first: int, count: int) -> int:
-    best = first
+    best, best_s = first, free_s[first]
     for core in range(first + 1, first + count):
-        if free_s[core] < free_s[best]:
-            best = core
+        best, best_s = least(best, best_s, core, free_s[core])
     return best
+
+
+@in_place_kernel
+def least(best: int, best_value: float, other: int, other_value: float) -> tuple[int, float]:
+    """The one of lower value, or else the first. In arithmetic, because no processor can foresee which."""
+    return best + (other - best) * (other_value < best_value), min(best_value, other_value)
 
 
 @in_place_kernel
@@ -122,12 +115,17 @@ def run_job(
     cycles: float,
     due_s: float,
     slot: int,
-) -> float:
-    """When a core of `node` ends a job, as its hidden type has it: never, if it drops the job."""
+) -> tuple[float, float]:
+    """When a core of `node` ends a job, as its hidden type has it: never, if it drops the job.
+
+    Also the slowdown that the job shows its sender, which is 0 if it never starts.
+    """
     if drops(s, node, slot):
-        return math.inf
-    end_s, free_s[core] = enqueue(free_s[core], arrival_s, cycles / node.hz * slowness(s, node), due_s)
-    return end_s
+        return math.inf, 0.0
+    slowness = s.attack.slowdown if node.nature == SLOW else 1.0
+    starts = max(free_s[core], arrival_s) < due_s
+    end_s, free_s[core] = enqueue(free_s[core], arrival_s, cycles / node.hz * slowness, due_s)
+    return end_s, slowness * starts
 
 
 @in_place_kernel
@@ -138,19 +136,14 @@ def drops(s: Record, node: Record, slot: int) -> bool:
 
 
 @in_place_kernel
-def slowness(s: Record, node: Record) -> float:
-    return s.attack.slowdown if node.nature == SLOW else 1.0
-
-
-@in_place_kernel
 def file_receipt(
-    s: Record, receipts: Records, size: Ints, nodes: Records, node: int, end_s: float, due_s: float
+    receipts: Records, size: Ints, node: int, end_s: float, due_s: float, slowness: float
 ) -> None:
     """What the sender of a job learns of its server: at the job's end, or else at its deadline."""
     receipt = receipts[size[0]]
     size[0] += 1
     receipt.known_s, receipt.node = min(end_s, due_s), node
-    receipt.dropped, receipt.slowness = end_s == math.inf, slowness(s, nodes[node])
+    receipt.dropped, receipt.slowness = end_s == math.inf, slowness
 
 
 @in_place_kernel
@@ -164,6 +157,7 @@ def close_slot(
         node.long_cycles *= _WAIT_FADING
         node.kept *= s.trust_decay
         node.dropped *= s.trust_decay
+        node.timed *= s.trust_decay
         node.slowness *= s.trust_decay
         node.crowd += SMOOTHING * (node.users - node.crowd)
         node.interference_w += SMOOTHING * (node.heard_w - node.interference_w)
@@ -176,17 +170,25 @@ def close_slot(
             _fly(s, node)
         elif node.kind == UGV_KIND:
             patrol(s, node, now_s)
+    _read_receipts(nodes, receipts, size, now_s)
+    for index in own:
+        node = nodes[index]
+        # One job to its credit lets a shunned node recover.
+        node.trust = (node.kept + 1) / (node.kept + node.dropped + 1)
+        node.observed_hz = node.hz * (node.timed + 1) / (node.slowness + 1)
+
+
+@in_place_kernel
+def _read_receipts(nodes: Records, receipts: Records, size: Ints, now_s: float) -> None:
     pending = 0
     for receipt in receipts[: size[0]]:
-        node = nodes[receipt.node]
-        if receipt.known_s > now_s:
-            receipts[pending] = receipt
-            pending += 1
-        elif receipt.dropped:
-            node.dropped += 1
-        else:
-            node.kept += 1
-            node.slowness += receipt.slowness
+        node, known = nodes[receipt.node], receipt.known_s <= now_s
+        node.dropped += known & receipt.dropped
+        node.kept += known & ~receipt.dropped
+        node.timed += known & (receipt.slowness > 0)
+        node.slowness += known * receipt.slowness
+        receipts[pending] = receipt
+        pending += not known
     size[0] = pending
 
 

@@ -8,26 +8,17 @@ from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import UAVS_IN_VIEW, Links
-from fedvec.world.nodes import (
-    drops,
-    enqueue,
-    file_receipt,
-    first_free,
-    observed_hz,
-    queue_toll,
-    run_job,
-    trust,
-)
+from fedvec.world.nodes import drops, enqueue, file_receipt, first_free, least, queue_toll, run_job
 from fedvec.world.observations import OWN, SERVER, SERVERS, Own, Server, Target
 from fedvec.world.outcomes import Books, append, score, seal
-from fedvec.world.radio import LONGEST_LINK_S, apart_m2, gain, link_duration_s, shared_rate_bps
-from fedvec.world.records import CLOUD_KIND, CO_CHANNEL, NOBODY, RSU_KIND, VEHICLE_KIND, record
+from fedvec.world.paths import AIR, BATCH, GROUND, add_path, fade, find_gains, find_rates, set_signal
+from fedvec.world.radio import LONGEST_LINK_S, apart_m2, link_duration_s
+from fedvec.world.records import CLOUD_KIND, CO_CHANNEL, NOBODY, RSU_KIND, UAV_KIND, VEHICLE_KIND, record
 
 TASK = record(
     bits="f8",
     cycles="f8",
     deadline_s="f8",
-    gain="f8",
     vehicle="i4",
     nearest_uav="i4",
     servers=("i4", SERVERS),
@@ -42,32 +33,60 @@ def associate(vehicles: Records, ids: Ints, nodes: Records, links: Links, distri
 
     A vehicle changes district only once its uploads have ended.
     """
-    first, adjacent, districts, leaving = links.first_adjacent, links.adjacent, links.district, 0
+    leaving = 0
     for car_id in ids:
         car = vehicles[car_id]
+        if (car.x - car.placed_x) ** 2 + (car.y - car.placed_y) ** 2 < car.leeway_m**2:
+            continue
         while True:
-            best, best_m2 = car.rsu, apart_m2(car, nodes[car.rsu])
-            for at in range(first[car.rsu], first[car.rsu + 1]):
-                rsu = adjacent[at]
-                distance_m2 = apart_m2(car, nodes[rsu])
-                if distance_m2 < best_m2 and (car.uploads == 0 or districts[rsu] == district):
-                    best, best_m2 = rsu, distance_m2
-            if best == car.rsu:
+            nearest = _survey(car, nodes, links)
+            if nearest == car.rsu or links.district[car.rsu] != district:
                 break
-            car.rsu = best
-            if districts[best] != district:
-                leaving += 1
-                break
+            car.rsu = nearest
+        leaving += links.district[car.rsu] != district
     return leaving
+
+
+@in_place_kernel
+def _survey(car: Record, nodes: Records, links: Links) -> int:
+    """Note a vehicle's second RSU and its leeway. Returns the nearest RSU that it may change to or keep."""
+    own_m2 = apart_m2(car, nodes[car.rsu])
+    best, best_m2, second, second_m2, third_m2, rival_m2 = (
+        car.rsu,
+        own_m2,
+        NOBODY,
+        math.inf,
+        math.inf,
+        math.inf,
+    )
+    for at in range(links.first_adjacent[car.rsu], links.first_adjacent[car.rsu + 1]):
+        rsu = links.adjacent[at]
+        if rsu != car.rsu:
+            distance_m2, at_home = apart_m2(car, nodes[rsu]), links.district[rsu] == links.district[car.rsu]
+            rival_m2 = min(rival_m2, distance_m2)
+            if at_home:
+                third_m2 = min(third_m2, max(second_m2, distance_m2))
+                second, second_m2 = least(second, second_m2, rsu, distance_m2)
+            if at_home or car.uploads == 0:
+                best, best_m2 = least(best, best_m2, rsu, distance_m2)
+    lead_m = math.sqrt(rival_m2) - math.sqrt(own_m2)
+    if third_m2 < math.inf:
+        lead_m = min(lead_m, math.sqrt(third_m2) - math.sqrt(second_m2))
+    # A metre of driving changes the difference between two distances by two at most.
+    car.second_rsu, car.placed_x, car.placed_y, car.leeway_m = second, car.x, car.y, max(lead_m / 2, 0.0)
+    return best
 
 
 @in_place_kernel
 def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Records) -> int:
     """Draw this slot's tasks into `tasks`, which has a row for each of `ids`. Returns their number."""
     seed, law, chance, count = s.seed, s.tasks, s.tasks.rate_hz * s.time.slot_s, 0
-    for car in ids:  # a branch here would be a coin toss for the processor
-        tasks[count].vehicle = car
-        count += (uniform(seed, Purpose.TASK, car, slot) < chance) * vehicles[car].present
+    for row, car in enumerate(ids):  # a branch here would be a coin toss for the processor
+        born = (uniform(seed, Purpose.TASK, car, slot) < chance) & vehicles[car].present
+        tasks[row].vehicle = _only_if(born, car)
+    for task in tasks[: len(ids)]:
+        tasks[count].vehicle = task.vehicle
+        count += task.vehicle != NOBODY
     for task in tasks[:count]:
         car = task.vehicle
         if law.exponential:
@@ -82,79 +101,101 @@ def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Reco
 
 @in_place_kernel
 def observe(
-    s: Record, vehicles: Records, nodes: Records, links: Links, tasks: Records, now_s: float, obs: Floats
-) -> None:
+    s: Record, vehicles: Records, nodes: Records, links: Links, tasks: Records, now_s: float,
+    batches: Records, obs: Floats,
+) -> None:  # fmt: skip
     """Find each task's servers, and fill in what its vehicle knows of them.
 
     The loops are many and short, so that the processor works on several tasks at once.
     """
-    for row, task in enumerate(tasks):
-        car = vehicles[task.vehicle]
-        obs[row, Own.MBIT], obs[row, Own.GCYCLES] = task.bits / 1e6, task.cycles / 1e9
-        obs[row, Own.DEADLINE_S], obs[row, Own.GHZ] = task.deadline_s, car.hz / 1e9
-        obs[row, Own.WAIT_S] = max(car.free_s - now_s, 0)
-        _find_servers(s, car, nodes, links, task)
-    for place in range(Target.CLOUD - 1):
-        at = OWN + place * SERVER
-        for task in tasks:
-            if task.servers[place] != NOBODY:
-                task.gain = gain(s, vehicles[task.vehicle], nodes[task.servers[place]])
-        for row, task in enumerate(tasks):
-            if task.servers[place] != NOBODY:
-                car, server = vehicles[task.vehicle], nodes[task.servers[place]]
-                signal_w = s.radio.power_w * task.gain
-                rate_bps = shared_rate_bps(s, server, signal_w, server.crowd + 1, server.interference_w)
-                link_s = link_duration_s(car, server, s.radio.range_m)
-                obs[row, at + Server.S_PER_MBIT] = min(1e6 / rate_bps, SLOWEST_S_PER_MBIT)
-                obs[row, at + Server.CROWD] = server.crowd / 10
-                obs[row, at + Server.LINK_S] = min(link_s, LONGEST_LINK_S)
-                _show_queue(server, obs, row, at)
-    for row, task in enumerate(tasks):
-        cloud, uav = task.servers[Target.CLOUD - 1], task.nearest_uav
-        if cloud != NOBODY:
-            at = OWN + (Target.CLOUD - 1) * SERVER
-            for column in Server.S_PER_MBIT, Server.CROWD, Server.LINK_S:
-                obs[row, at + column] = obs[row, OWN + column]
-            _show_queue(nodes[cloud], obs, row, at)
-        if uav != NOBODY:  # a vehicle draws a UAV by as much as its RSU would keep it waiting
-            by_rsu_s = (
-                obs[row, OWN + Server.S_PER_MBIT] * task.bits / 1e6 + obs[row, OWN + Server.RECENT_WAIT_S]
-            )
-            weight = task.deadline_s if cloud == NOBODY else min(by_rsu_s, task.deadline_s)
-            nodes[uav].pull += weight
-            nodes[uav].pull_x += weight * vehicles[task.vehicle].x
-            nodes[uav].pull_y += weight * vehicles[task.vehicle].y
+    for first in range(0, len(tasks), BATCH):
+        some, seen = tasks[first : first + BATCH], obs[first : first + BATCH]
+        for row, task in enumerate(some):
+            car = vehicles[task.vehicle]
+            seen[row, Own.MBIT], seen[row, Own.GCYCLES] = task.bits * 1e-6, task.cycles * 1e-9
+            seen[row, Own.DEADLINE_S], seen[row, Own.GHZ] = task.deadline_s, car.hz * 1e-9
+            seen[row, Own.WAIT_S] = max(car.free_s - now_s, 0.0)
+            _find_servers(s, car, nodes, links, task)
+        for place in range(Target.CLOUD - 1):
+            _show_links(s, vehicles, nodes, some, place, batches, seen)
+        for row, task in enumerate(some):
+            _show_cloud(nodes, task, seen, row)
+            _draw_uav(vehicles[task.vehicle], nodes, task, seen, row)
 
 
 @in_place_kernel
 def _find_servers(s: Record, car: Record, nodes: Records, links: Links, task: Record) -> None:
-    servers, range_m2 = task.servers, s.radio.range_m**2
-    second, second_m2, uav, uav_m2 = NOBODY, range_m2, NOBODY, math.inf
-    for at in range(links.first_adjacent[car.rsu], links.first_adjacent[car.rsu + 1]):
-        rsu = links.adjacent[at]
-        if rsu != car.rsu and links.district[rsu] == links.district[car.rsu]:
-            second, second_m2 = _nearer(second, second_m2, rsu, apart_m2(car, nodes[rsu]))
+    servers, range_m2, uav, uav_m2 = task.servers, s.radio.range_m**2, NOBODY, math.inf
     for at in range(UAVS_IN_VIEW):
         other = links.uavs[car.rsu, at]
         if other != NOBODY:
-            uav, uav_m2 = _nearer(uav, uav_m2, other, apart_m2(car, nodes[other]))
-    covered = apart_m2(car, nodes[car.rsu]) < range_m2
-    servers[Target.NEAREST_RSU - 1] = car.rsu if covered else NOBODY
-    servers[Target.SECOND_RSU - 1], task.nearest_uav = second, uav
-    servers[Target.UAV - 1] = uav if uav_m2 < range_m2 else NOBODY
-    servers[Target.CLOUD - 1] = nodes[car.rsu].cloud if covered else NOBODY
+            uav, uav_m2 = least(uav, uav_m2, other, apart_m2(car, nodes[other]))
+    rsu, second, task.nearest_uav = nodes[car.rsu], car.second_rsu, uav
+    servers[Target.NEAREST_RSU - 1] = _only_if(apart_m2(car, rsu) < range_m2, car.rsu)
+    servers[Target.SECOND_RSU - 1] = _only_if(apart_m2(car, nodes[second]) < range_m2, second)
+    servers[Target.UAV - 1] = _only_if(uav_m2 < range_m2, uav)
+    servers[Target.CLOUD - 1] = _only_if(apart_m2(car, rsu) < range_m2, rsu.cloud)
 
 
 @in_place_kernel
-def _nearer(best: int, best_m2: float, other: int, other_m2: float) -> tuple[int, float]:
-    """In arithmetic, because no processor can foresee which it is."""
-    return best + (other - best) * (other_m2 < best_m2), min(best_m2, other_m2)
+def _only_if(wanted: bool, index: int) -> int:
+    return NOBODY + (index - NOBODY) * wanted
+
+
+@in_place_kernel
+def _show_links(
+    s: Record, vehicles: Records, nodes: Records, tasks: Records, place: int, batches: Records, obs: Floats
+) -> None:
+    """The columns of each task's server in one place, if it has one there."""
+    medium, column = AIR if place == Target.UAV - 1 else GROUND, OWN + place * SERVER
+    paths = batches[medium]
+    paths.count = 0
+    for row, task in enumerate(tasks):
+        add_path(
+            paths, row, vehicles[task.vehicle], nodes, task.servers[place], task.servers[place] != NOBODY
+        )
+    find_gains(s, paths, medium)
+    for at in range(paths.count):
+        server, signal_w = nodes[paths.node[at]], s.radio.power_w * paths.gain[at]
+        set_signal(paths, at, signal_w, server.bandwidth_hz, server.crowd + 1, server.interference_w)
+    find_rates(s, paths)
+    for at in range(paths.count):
+        row, server = paths.row[at], nodes[paths.node[at]]
+        link_s = link_duration_s(vehicles[tasks[row].vehicle], server, s.radio.range_m)
+        obs[row, column + Server.S_PER_MBIT] = min(1e6 / paths.rate_bps[at], SLOWEST_S_PER_MBIT)
+        obs[row, column + Server.CROWD] = server.crowd * 0.1
+        obs[row, column + Server.LINK_S] = min(link_s, LONGEST_LINK_S)
+        _show_queue(server, obs, row, column)
+
+
+@in_place_kernel
+def _show_cloud(nodes: Records, task: Record, obs: Floats, row: int) -> None:
+    """The way to the cloud starts with the link to the nearest RSU."""
+    cloud, at = task.servers[Target.CLOUD - 1], OWN + (Target.CLOUD - 1) * SERVER
+    if cloud != NOBODY:
+        for column in Server.S_PER_MBIT, Server.CROWD, Server.LINK_S:
+            obs[row, at + column] = obs[row, OWN + column]
+        _show_queue(nodes[cloud], obs, row, at)
 
 
 @in_place_kernel
 def _show_queue(server: Record, obs: Floats, row: int, at: int) -> None:
     obs[row, at + Server.WAIT_S], obs[row, at + Server.RECENT_WAIT_S] = server.wait_s, server.recent_wait_s
-    obs[row, at + Server.GHZ], obs[row, at + Server.TRUST] = observed_hz(server) / 1e9, trust(server)
+    obs[row, at + Server.GHZ], obs[row, at + Server.TRUST] = server.observed_hz * 1e-9, server.trust
+
+
+@in_place_kernel
+def _draw_uav(car: Record, nodes: Records, task: Record, obs: Floats, row: int) -> None:
+    """A vehicle draws the nearest UAV by as much as its RSU would keep it waiting."""
+    if task.nearest_uav != NOBODY:
+        uav, covered = nodes[task.nearest_uav], task.servers[Target.NEAREST_RSU - 1] != NOBODY
+        by_rsu_s = (
+            obs[row, OWN + Server.S_PER_MBIT] * obs[row, Own.MBIT] + obs[row, OWN + Server.RECENT_WAIT_S]
+        )
+        weight = min(by_rsu_s, task.deadline_s) if covered else task.deadline_s
+        uav.pull += weight
+        uav.pull_x += weight * car.x
+        uav.pull_y += weight * car.y
 
 
 @in_place_kernel
@@ -202,42 +243,69 @@ def submit(
 
 @in_place_kernel
 def transmit(
-    s: Record, vehicles: Records, nodes: Records, co_channel: Ints, uploads: Records, slot: int
-) -> None:
+    s: Record, vehicles: Records, nodes: Records, co_channel: Ints, uploads: Records, slot: int,
+    batches: Records,
+) -> None:  # fmt: skip
     """One slot of every upload. Sets `arrival_s` on those that end: infinity if the link broke.
 
     A node's users share its band equally, and a vehicle's uploads share its power.
     """
-    now_s = slot * s.time.slot_s
-    for upload in uploads:
-        car, access = vehicles[upload.vehicle], nodes[upload.access]
-        upload.gain = 0
-        if car.present and apart_m2(car, access) < s.radio.range_m**2:
-            upload.gain = gain(s, car, access)
-            access.users += 1
-            for at in range(CO_CHANNEL):
-                other = co_channel[upload.access, at]
-                if other != NOBODY:
-                    nodes[other].heard_w += s.radio.power_w / car.uploads * gain(s, car, nodes[other])
-    for upload in uploads:
-        upload.arrival_s = math.inf
-        if upload.gain == 0:
-            continue
-        access, power_w = nodes[upload.access], s.radio.power_w / vehicles[upload.vehicle].uploads
-        link = (np.int64(upload.access) << 32) + upload.vehicle
-        fading = -math.log(uniform(s.seed, Purpose.FADING, link, slot)) if s.radio.fading else 1.0
-        rate_bps = shared_rate_bps(s, access, power_w * upload.gain * fading, access.users, access.heard_w)
-        needed_s, left_s = upload.left_bits / rate_bps, upload.due_s - now_s
-        airtime_s = min(needed_s, left_s, s.time.slot_s)
-        upload.left_bits -= rate_bps * airtime_s
-        upload.energy_j += power_w * airtime_s
-        upload.toll -= s.tolls.radio_per_s * airtime_s / access.users
-        access.airtime_s += airtime_s
-        upload.arrival_s = now_s + needed_s if min(needed_s, left_s) <= s.time.slot_s else math.nan
+    for first in range(0, len(uploads), BATCH):
+        _radiate(s, vehicles, nodes, co_channel, uploads[first : first + BATCH], batches)
+    for first in range(0, len(uploads), BATCH):
+        _send(s, nodes, uploads[first : first + BATCH], slot, batches[GROUND])
     for upload in uploads:  # one user in n is the cause of a share 1/n of each other's time on air
         if upload.gain:
             access = nodes[upload.access]
             upload.toll += s.tolls.radio_per_s * access.airtime_s / access.users
+
+
+@in_place_kernel
+def _radiate(
+    s: Record, vehicles: Records, nodes: Records, co_channel: Ints, uploads: Records, batches: Records
+) -> None:
+    """Find each upload's gain, 0 if its link has broken, and what the other nodes on its channel hear."""
+    batches[GROUND].count = batches[AIR].count = 0
+    for row, upload in enumerate(uploads):
+        car, access = vehicles[upload.vehicle], nodes[upload.access]
+        upload.gain, upload.power_w = 0, s.radio.power_w / car.uploads
+        if car.present and apart_m2(car, access) < s.radio.range_m**2:
+            access.users += 1
+            paths = batches[AIR if access.kind == UAV_KIND else GROUND]
+            add_path(paths, row, car, nodes, upload.access, True)
+            for at in range(CO_CHANNEL):
+                other = co_channel[upload.access, at]
+                add_path(paths, row, car, nodes, other, other != NOBODY)
+    for medium, paths in enumerate(batches):
+        find_gains(s, paths, medium)
+        for at in range(paths.count):
+            upload = uploads[paths.row[at]]
+            if paths.node[at] == upload.access:
+                upload.gain = paths.gain[at]
+            else:
+                nodes[paths.node[at]].heard_w += upload.power_w * paths.gain[at]
+
+
+@in_place_kernel
+def _send(s: Record, nodes: Records, uploads: Records, slot: int, paths: Record) -> None:
+    now_s, paths.count = slot * s.time.slot_s, len(uploads)
+    for at, upload in enumerate(uploads):
+        access, paths.link[at] = nodes[upload.access], (np.int64(upload.access) << 32) + upload.vehicle
+        set_signal(paths, at, upload.power_w * upload.gain, access.bandwidth_hz, access.users, access.heard_w)
+    if s.radio.fading:
+        fade(s, paths, slot)
+    find_rates(s, paths)
+    for at, upload in enumerate(uploads):
+        upload.arrival_s = math.inf
+        if upload.gain:
+            access, rate_bps = nodes[upload.access], paths.rate_bps[at]
+            needed_s, left_s = upload.left_bits / rate_bps, upload.due_s - now_s
+            airtime_s = min(needed_s, left_s, s.time.slot_s)
+            upload.left_bits -= rate_bps * airtime_s
+            upload.energy_j += upload.power_w * airtime_s
+            upload.toll -= s.tolls.radio_per_s * airtime_s / access.users
+            access.airtime_s += airtime_s
+            upload.arrival_s = now_s + needed_s if min(needed_s, left_s) <= s.time.slot_s else math.nan
 
 
 @in_place_kernel
@@ -260,16 +328,11 @@ def deliver(
                 worker, core = _soonest(s, nodes, free_s, own_sellers, upload, core)
             elif server.kind == CLOUD_KIND:
                 money = upload.cycles * s.cloud_price_per_cycle
-            end_s = math.inf if drops(s, server, slot) else _run(s, nodes, free_s, upload, worker, core, slot)
-            file_receipt(
-                s,
-                receipts,
-                filed,
-                nodes,
-                upload.server if drops(s, server, slot) else worker,
-                end_s,
-                upload.due_s,
-            )
+            if drops(s, server, slot):
+                worker, end_s, slowness = upload.server, math.inf, 0.0
+            else:
+                end_s, slowness = _run(s, nodes, free_s, upload, worker, core, slot)
+            file_receipt(receipts, filed, worker, end_s, upload.due_s, slowness)
             if end_s - slot * s.time.slot_s > link_duration_s(car, nodes[upload.access], s.radio.range_m):
                 end_s += s.compute.handover_s
         end_s = max(end_s, upload.local_end_s)
@@ -348,14 +411,14 @@ def _soonest(
     The RSU earns what a bought core saves this job, and the jobs that would have queued behind it.
     """
     rsu = nodes[upload.server]
-    best, best_s = upload.server, max(free_s[core], upload.arrival_s) + upload.cycles / observed_hz(rsu)
+    best, best_s = upload.server, max(free_s[core], upload.arrival_s) + upload.cycles / rsu.observed_hz
     own_s = best_s
     for at in range(len(sellers) + 1):
         index = sellers[at] if at < len(sellers) else rsu.cloud
         seller = nodes[index]
         if seller.leased:
             leased = first_free(free_s, seller.first_core, seller.leased)
-            end_s = max(free_s[leased], _forwarded_s(s, seller, upload)) + upload.cycles / observed_hz(seller)
+            end_s = max(free_s[leased], _forwarded_s(s, seller, upload)) + upload.cycles / seller.observed_hz
             if end_s < best_s:
                 best, best_s, core = index, end_s, leased
     if best != upload.server:
@@ -368,8 +431,8 @@ def _soonest(
 @in_place_kernel
 def _run(
     s: Record, nodes: Records, free_s: Floats, upload: Record, worker: int, core: int, slot: int
-) -> float:
-    """Run a job, and note at its server how long it waited."""
+) -> tuple[float, float]:
+    """As `run_job`, and note at the job's server how long it waited."""
     server, node = nodes[upload.server], nodes[worker]
     ready_s = _forwarded_s(s, node, upload)
     if node.kind == CLOUD_KIND:
@@ -377,11 +440,11 @@ def _run(
     waited_s = max(free_s[core], ready_s) - upload.arrival_s
     if server.kind == CLOUD_KIND:
         waited_s -= upload.bits / s.compute.backhaul_bps + s.compute.backhaul_s
-    end_s = run_job(s, node, free_s, core, ready_s, upload.cycles, upload.due_s, slot)
+    end_s, slowness = run_job(s, node, free_s, core, ready_s, upload.cycles, upload.due_s, slot)
     server.waited_s += waited_s
     server.admitted += 1
     server.long_wait_s += waited_s
     server.long_cycles += upload.cycles
     upload.toll += queue_toll(s, server, upload.cycles)
     server.work_cycles += upload.cycles
-    return end_s
+    return end_s, slowness

@@ -5,7 +5,7 @@ import math
 from fedvec.arrays import Record
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, as_normal, as_uniform, bits
-from fedvec.world.records import UAV_KIND
+from fedvec.world.elementary import elevation, exp, log
 
 SHADOW_TILE_M = 10.0
 LONGEST_LINK_S = 10.0
@@ -17,21 +17,26 @@ def ground_gain(s: Record, node: int, x: float, y: float, distance_m2: float) ->
 
     Line of sight and shadowing belong to the place, so every vehicle that passes meets the same.
     """
-    tile = (int(x / SHADOW_TILE_M) << 32) + int(y / SHADOW_TILE_M)
+    tile = (int(x * (1 / SHADOW_TILE_M)) << 32) + int(y * (1 / SHADOW_TILE_M))
     word = bits(s.seed, Purpose.SHADOW, node, tile)
-    in_sight = as_uniform(word) < 1.05 * math.exp(-0.0114 * math.sqrt(distance_m2))
-    law = s.radio.clear if in_sight else s.radio.blocked
-    return math.exp(law.at_1m + law.slope * math.log(distance_m2) + law.shadow * as_normal(word))
+    log_m2, shadow = log(distance_m2), as_normal(word)
+    clear, blocked = _log_gain(s.radio.clear, log_m2, shadow), _log_gain(s.radio.blocked, log_m2, shadow)
+    return exp(clear if as_uniform(word) < 1.05 * exp(-0.0114 * math.sqrt(distance_m2)) else blocked)
+
+
+@in_place_kernel
+def _log_gain(law: Record, log_m2: float, shadow: float) -> float:
+    return law.at_1m + law.slope * log_m2 + law.shadow * shadow
 
 
 @in_place_kernel
 def air_gain(s: Record, ground_m2: float) -> float:
     """Mean power gain to a UAV: Al-Hourani's urban model, 1 dB over free space in sight and 20 out."""
     height_m = s.groups.uav_height_m
-    elevation_deg = math.degrees(math.atan(height_m / math.sqrt(ground_m2)))
-    in_sight = 1 / (1 + 9.61 * math.exp(-0.16 * (elevation_deg - 9.61)))
+    elevation_deg = math.degrees(elevation(height_m, math.sqrt(ground_m2)))
+    in_sight = 1 / (1 + 9.61 * exp(-0.16 * (elevation_deg - 9.61)))
     excess_db = 20 - 19 * in_sight
-    return s.radio.free_space_gain / (ground_m2 + height_m**2) * math.exp(-excess_db * math.log(10) / 10)
+    return s.radio.free_space_gain / (ground_m2 + height_m**2) * exp(-math.log(10) / 10 * excess_db)
 
 
 @in_place_kernel
@@ -40,18 +45,12 @@ def apart_m2(one: Record, other: Record) -> float:
 
 
 @in_place_kernel
-def gain(s: Record, vehicle: Record, node: Record) -> float:
-    ground_m2 = apart_m2(vehicle, node)
-    if node.kind == UAV_KIND:
-        return air_gain(s, ground_m2)
-    return ground_gain(s, node.agent, vehicle.x, vehicle.y, ground_m2 + s.radio.rsu_height_m**2)
-
-
-@in_place_kernel
-def shared_rate_bps(s: Record, node: Record, signal_w: float, users: float, interference_w: float) -> float:
-    """Shannon's rate on an equal share of the node's band, over which interference spreads evenly."""
-    floor_w = (s.radio.noise_w_per_hz * node.bandwidth_hz + interference_w) / users
-    return node.bandwidth_hz / users * math.log2(1 + signal_w / floor_w)
+def shared_rate_bps(
+    s: Record, bandwidth_hz: float, signal_w: float, users: float, interference_w: float
+) -> float:
+    """Shannon's rate on an equal share of a node's band, over which interference spreads evenly."""
+    floor_w = s.radio.noise_w_per_hz * bandwidth_hz + interference_w
+    return bandwidth_hz / (users * math.log(2)) * log(1 + signal_w * users / floor_w)
 
 
 @in_place_kernel

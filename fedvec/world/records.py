@@ -24,9 +24,13 @@ VEHICLE = record(
     vy="f8",
     hz="f8",
     free_s="f8",  # when its processor has worked off its queue
+    placed_x="f8",  # where it last looked for its RSUs
+    placed_y="f8",
+    leeway_m="f8",  # and how far from there they stay the same
     sample="i8",  # its place in the trace
     id="i4",
     rsu="i4",  # the nearest
+    second_rsu="i4",  # the next nearest in that one's district
     uploads="i4",
     present="i4",
 )
@@ -46,7 +50,10 @@ NODE = record(
     recent_wait_s="f8",
     kept="f8",  # fading count of jobs returned
     dropped="f8",  # and never returned
-    slowness="f8",  # fading sum, over the jobs returned, of time taken over time promised
+    timed="f8",  # and started
+    slowness="f8",  # fading sum, over the jobs started, of time taken over time promised
+    trust="f8",
+    observed_hz="f8",
     wait_s="f8",  # until its first free core, at the start of this slot
     long_wait_s="f8",  # fading sums over the jobs admitted
     long_cycles="f8",
@@ -88,6 +95,7 @@ UPLOAD = record(
     cycles="f8",
     local_end_s="f8",  # of the share that stayed on board
     energy_j="f8",
+    power_w="f8",
     gain="f8",
     arrival_s="f8",
     toll="f8",
@@ -108,7 +116,7 @@ ENDING = record(
 """A task whose fate is sealed. It is in flight until `end_s`."""
 
 RECEIPT = record(known_s="f8", slowness="f8", node="i4", dropped="i4")
-"""Evidence about a node, which nobody has before `known_s`."""
+"""Evidence about a node, which nobody has before `known_s`. `slowness` is 0 if the job never started."""
 
 REWARD = record(slot="i8", agent="i4", reward="f4", kind="i4")
 
@@ -151,6 +159,6 @@ class Table:
         self.live[len(self) - len(rows) :] = rows
 
     def take(self) -> Records:
-        rows = self.live.copy()
+        rows = self.live.view(np.uint8).copy().view(self.rows.dtype)  # or NumPy would go field by field
         self.size[0] = 0
         return rows

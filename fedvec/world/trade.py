@@ -9,7 +9,7 @@ from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel, kernel
 from fedvec.world.draws import Purpose, between, uniform
 from fedvec.world.layout import Links
-from fedvec.world.nodes import SMOOTHING, file_receipt, observed_hz, run_job, trust
+from fedvec.world.nodes import SMOOTHING, file_receipt, run_job
 from fedvec.world.observations import FLIGHT, GROUP_CHOICES, PARTNER, Buyer, Flight, Partner, Seller
 from fedvec.world.outcomes import Books, append, score, seal
 from fedvec.world.radio import apart_m2, group_rate_bps
@@ -65,7 +65,7 @@ def observe_rsus(s: Record, nodes: Records, rsus: Ints, links: Links, obs: Float
     for row, index in enumerate(rsus):
         rsu = nodes[index]
         obs[row, Buyer.WAIT_S], obs[row, Buyer.RECENT_WAIT_S] = rsu.wait_s, rsu.recent_wait_s
-        obs[row, Buyer.LOAD] = rsu.work_cycles / (rsu.cores * observed_hz(rsu) * s.period_s)
+        obs[row, Buyer.LOAD] = rsu.work_cycles / (rsu.cores * rsu.observed_hz * s.period_s)
         obs[row, Buyer.CROWD], obs[row, Buyer.LEASED] = rsu.crowd / 10, rsu.leased / rsu.cores
         for seller in links.sellers[links.first_seller[index] : links.first_seller[index + 1]]:
             obs[row, Buyer.SUPPLY] += _may_sell(s, nodes[seller], rsu) * nodes[seller].cores / rsu.cores
@@ -78,7 +78,7 @@ def observe_ugvs(nodes: Records, ugvs: Ints, obs: Floats) -> None:
         ugv = nodes[index]
         obs[row, Seller.UNIT_COST], obs[row, Seller.VMS] = ugv.unit_cost, ugv.cores / 10
         obs[row, Seller.SOLD_SHARE], obs[row, Seller.HIRED_SHARE] = ugv.sold_share, ugv.hired_share
-        obs[row, Seller.RSU_WAIT_S], obs[row, Seller.TRUST] = nodes[ugv.rsu].recent_wait_s, trust(ugv)
+        obs[row, Seller.RSU_WAIT_S], obs[row, Seller.TRUST] = nodes[ugv.rsu].recent_wait_s, ugv.trust
 
 
 @in_place_kernel
@@ -98,7 +98,7 @@ def observe_uavs(
         for place, partner in enumerate(in_view[uav.agent]):
             if _in_range(s, nodes, uav, partner):
                 ugv, at = nodes[partner], FLIGHT + place * PARTNER
-                obs[row, at + Partner.GHZ], obs[row, at + Partner.TRUST] = observed_hz(ugv) / 1e9, trust(ugv)
+                obs[row, at + Partner.GHZ], obs[row, at + Partner.TRUST] = ugv.observed_hz / 1e9, ugv.trust
                 obs[row, at + Partner.WAIT_S], obs[row, at + Partner.VMS] = ugv.wait_s, ugv.offered / 10
                 obs[row, at + Partner.KM] = math.sqrt(apart_m2(uav, ugv)) / 1e3
 
@@ -134,7 +134,7 @@ def _in_range(s: Record, nodes: Records, uav: Record, ugv: int) -> bool:
 
 @in_place_kernel
 def _may_sell(s: Record, ugv: Record, rsu: Record) -> bool:
-    return trust(ugv) >= s.market.min_trust and apart_m2(ugv, rsu) < s.market.reach_m**2
+    return ugv.trust >= s.market.min_trust and apart_m2(ugv, rsu) < s.market.reach_m**2
 
 
 @in_place_kernel
@@ -230,8 +230,8 @@ def run_groups(
                 hired[seller] += 1
                 airtime_s += request.bits[part] / request.rate_bps[place]
                 arrival_s = born_s + s.time.slot_s + airtime_s
-                part_s = run_job(s, ugv, free_s, core, arrival_s, request.cycles[part], due_s, slot)
-                file_receipt(s, books.receipts, books.filed, nodes, ugvs[seller], part_s, due_s)
+                part_s, slowness = run_job(s, ugv, free_s, core, arrival_s, request.cycles[part], due_s, slot)
+                file_receipt(books.receipts, books.filed, ugvs[seller], part_s, due_s, slowness)
                 end_s = max(end_s, part_s + _exchange_s(request, places, part))
         cost = seal(
             s, append(books.endings, books.ended), born_s, due_s, end_s, s.groups.power_w * airtime_s, money

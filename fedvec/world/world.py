@@ -14,6 +14,7 @@ from fedvec.world.layout import Layout
 from fedvec.world.nodes import build_nodes, close_slot
 from fedvec.world.observations import FEATURES
 from fedvec.world.outcomes import Books, count_ended
+from fedvec.world.paths import PATHS
 from fedvec.world.records import ENDING, RECEIPT, REWARD, TALLY, UPLOAD, VEHICLE, Table
 from fedvec.world.settings import settings
 from fedvec.world.trade import Deals, Orders
@@ -70,7 +71,8 @@ class World:
         )
         self._tasks, self._arrivals = Table(offloading.TASK), Table(offloading.ARRIVAL)
         self._bounds = np.zeros(len(layout.links.co_channel) + 1, np.int64)
-        self._leaving = 0
+        self._paths = np.zeros(2, PATHS)
+        self._leaving = offloading.associate(self.vehicles, self.ids, self.nodes, layout.links, district)
         self._close_nodes()
 
     @property
@@ -87,7 +89,9 @@ class World:
             return {}
         tasks = self._tasks.live
         seen: dict[Kind, Seen] = {"vehicle": _blank("vehicle", tasks["vehicle"])}
-        offloading.observe(s, self.vehicles, nodes, links, tasks, self._now_s, seen["vehicle"].obs)
+        offloading.observe(
+            s, self.vehicles, nodes, links, tasks, self._now_s, self._paths, seen["vehicle"].obs
+        )
         if slot % self.config.market.period_slots == 0:
             seen |= {
                 kind: _blank(kind, kin - self.layout.first_node[kind]) for kind, kin in self._kin.items()
@@ -110,7 +114,7 @@ class World:
         if choices is not None:
             offloading.submit(s, vehicles, nodes, tasks, choices, slot, *uploads, books)
             self._tasks.size[0] = 0
-        offloading.transmit(s, vehicles, nodes, links.co_channel, self.uploads.live, slot)
+        offloading.transmit(s, vehicles, nodes, links.co_channel, self.uploads.live, slot, self._paths)
         arrivals = self._arrivals.with_room(len(self.uploads))[0]
         arrivals = arrivals[: offloading.sort_arrivals(self.uploads.live, self._bounds, arrivals)]
         offloading.deliver(s, vehicles, nodes, links, self.free_s, *uploads, arrivals, slot, books)

@@ -46,6 +46,7 @@ def test_a_vehicle_belongs_to_the_nearest_rsu(game, keys):
     for _ in range(30):
         cars = run.play(new_tasks=False).world.vehicles
         assert np.array_equal(cars["rsu"], cdist(places(cars), rsus).argmin(axis=1))
+        assert np.array_equal(cars["second_rsu"], cdist(places(cars), rsus).argsort(axis=1)[:, 1])
 
 
 def test_no_node_interferes_with_itself(game):

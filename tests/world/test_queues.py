@@ -11,6 +11,7 @@ BARE = {
     "radio": {"fading": False, "range_m": 1e7},
     "compute.handover_s": 0,
     "cost": {"delay_weight": 1, "energy_weight": 0, "money_weight": 0, "penalty": 0},
+    "tolls": {"radio_per_s": 0, "queue_per_s": 0},
 }
 """Nothing but the queues, and a reward that is minus the delay."""
 TO_RSU = (Target.NEAREST_RSU, 0)

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 from fedvec.config.loading import load_config
+from fedvec.world import elementary
+from fedvec.world.draws import Purpose, as_normal, as_uniform, bits, uniform
+from fedvec.world.observations import OWN, SERVER, Server
+from fedvec.world.paths import BATCH
 from fedvec.world.radio import air_gain, ground_gain, group_rate_bps, link_duration_s, shared_rate_bps
-from fedvec.world.records import NODE, VEHICLE
+from fedvec.world.records import NOBODY, NODE, UAV_KIND, VEHICLE
 from fedvec.world.settings import settings
 
 
@@ -60,9 +64,78 @@ def test_air_to_ground_loss(ground_m, free_space_db, in_sight):
     assert -10 * math.log10(air_gain(world_of(), ground_m**2)) == pytest.approx(expected_db, abs=0.01)
 
 
+def test_elementary_functions_are_those_of_the_c_library():
+    rng = np.random.default_rng(0)
+    for x in [0.0, *rng.uniform(-700, 700, 5000), *rng.normal(size=5000)]:
+        assert elementary.exp(x) == pytest.approx(math.exp(x), rel=1e-8, abs=0)
+        assert elementary.log(math.exp(x)) == pytest.approx(math.log(math.exp(x)), rel=1e-8, abs=0)
+    for up, along in [(1.0, 0.0), (0.0, 1.0), *np.exp(rng.normal(0, 3, (5000, 2)))]:
+        assert elementary.elevation(up, along) == pytest.approx(math.atan2(up, along), abs=1e-8)
+    assert [elementary.exp(x) for x in (-math.inf, -800.0, 800.0, math.inf)] == [0, 0, math.inf, math.inf]
+
+
+def closed_form_gain(seed, car, node):
+    """The default city's, from the tables in docs/model.md."""
+    ground_m = math.hypot(car["x"] - node["x"], car["y"] - node["y"])
+    if node["kind"] == UAV_KIND:
+        in_sight = 1 / (1 + 9.61 * math.exp(-0.16 * (math.degrees(math.atan2(100, ground_m)) - 9.61)))
+        free_space_db = 20 * math.log10(4 * math.pi * math.hypot(ground_m, 100) * 5.9e9 / 299_792_458)
+        return 10 ** ((6 - free_space_db - in_sight - 20 * (1 - in_sight)) / 10)
+    tile = (int(car["x"] * 0.1) << 32) + int(car["y"] * 0.1)
+    word = np.uint64(bits(seed, Purpose.SHADOW.value, int(node["agent"]), tile))
+    distance_m, carrier = math.hypot(ground_m, 5), math.log10(5.9)
+    if as_uniform(word) < 1.05 * math.exp(-0.0114 * distance_m):
+        loss_db = 38.77 + 16.7 * math.log10(distance_m) + 18.2 * carrier - 3 * as_normal(word)
+    else:
+        loss_db = 36.85 + 30 * math.log10(distance_m) + 18.9 * carrier - 4 * as_normal(word)
+    return 10 ** ((6 - loss_db) / 10)
+
+
+def closed_form_bps(node, signal_w, users, interference_w):
+    floor_w = (10 ** ((-174 + 9 - 30) / 10) * node["bandwidth_hz"] + interference_w) / users
+    return node["bandwidth_hz"] / users * math.log2(1 + signal_w / floor_w)
+
+
+def test_a_vehicle_sees_the_closed_form_rate_to_each_of_its_nearest_servers(game):
+    run = game({"fleet.vehicles": 700}, vehicle="random").play(30)
+    world, (agents, obs) = run.world, run.world.observe()["vehicle"]
+    assert len(agents) > 2 * BATCH
+    for car, seen in zip(world.vehicles[agents], obs, strict=True):
+        away_m = np.hypot(world.nodes["x"] - car["x"], world.nodes["y"] - car["y"])
+        rsus, uavs = (kin[away_m[kin].argsort()] for kin in map(run.layout.nodes, ("rsu", "uav")))
+        for place, index in enumerate([rsus[0], rsus[1], uavs[0]]):
+            node, expected = world.nodes[index], 0
+            if away_m[index] < 300:
+                signal_w = 0.2 * closed_form_gain(world.seed, car, node)
+                expected = 1e6 / closed_form_bps(node, signal_w, node["crowd"] + 1, node["interference_w"])
+            assert seen[OWN + place * SERVER + Server.S_PER_MBIT] == pytest.approx(
+                min(expected, 100), rel=1e-6
+            )
+
+
+@pytest.mark.parametrize("fading", [False, True])
+def test_uploads_advance_at_the_closed_form_rate_under_each_others_interference(game, fading):
+    keys = {"fleet.vehicles": 1000, "tasks.size_bits": 1e9, "tasks.deadline_s": 1, "radio.fading": fading}
+    run = game(keys, vehicle="random")
+    world = run.world
+    cars, nodes = world.vehicles.copy(), world.nodes.copy()
+    uploads, heard_w = run.play().world.uploads.live, np.zeros(len(nodes))
+    assert len(uploads) > 2 * BATCH
+    for car, access in uploads[["vehicle", "access"]].tolist():
+        for other in set(run.layout.links.co_channel[access].tolist()) - {NOBODY}:
+            heard_w[other] += 0.2 * closed_form_gain(world.seed, cars[car], nodes[other])
+    for car, access, left_bits in uploads[["vehicle", "access", "left_bits"]].tolist():
+        power = -math.log(uniform(world.seed, Purpose.FADING.value, (access << 32) + car, 0)) if fading else 1
+        signal_w = 0.2 * power * closed_form_gain(world.seed, cars[car], nodes[access])
+        rate_bps = closed_form_bps(
+            nodes[access], signal_w, (uploads["access"] == access).sum(), heard_w[access]
+        )
+        assert 1e9 - left_bits == pytest.approx(0.1 * rate_bps, rel=1e-6, abs=1e-6)
+
+
 def test_users_share_the_band_and_its_interference():
     """A quarter of 40 MHz has -95 dBm of noise. -80 dBm is 15.81 times that and as much interference."""
-    rate_bps = shared_rate_bps(world_of(), body(NODE, bandwidth_hz=40e6), 1e-11, 4.0, 4 * 10**-12.5)
+    rate_bps = shared_rate_bps(world_of(), 40e6, 1e-11, 4.0, 4 * 10**-12.5)
     assert rate_bps == pytest.approx(10e6 * math.log2(16.811), rel=1e-4)
 
 

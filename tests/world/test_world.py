@@ -132,6 +132,21 @@ def test_a_blackhole_loses_trust_only_when_a_deadline_passes(game):
     assert trusts[10] < 0.5
 
 
+def test_a_job_that_never_starts_says_nothing_of_a_nodes_speed(game):
+    def observed_ghz(busy_until_s):
+        keys = {"attack": {"kind": "slow", "share": 1}, "fleet.rsus": 1, "mobility.area_m2": 1e4}
+        run = game(keys | {"fleet.vehicles": 20}, vehicle=(Target.NEAREST_RSU, 0), rsu="none")
+        run.world.free_s[:] = busy_until_s
+        seen = run.play(30).seen[0]["vehicle"].obs[0, OWN:]
+        assert run.total("late") > 0
+        assert run.world.nodes["kept"][0] > 100
+        assert seen[Server.TRUST] == 1
+        return seen[Server.GHZ]
+
+    assert observed_ghz(busy_until_s=100) == 4
+    assert observed_ghz(busy_until_s=0) == pytest.approx(4 / 3, rel=0.03)
+
+
 def test_a_server_out_of_range_shows_as_zeros_and_loses_the_task(game):
     run = game({"radio.range_m": 1e-3, "fleet.uavs": 0}, vehicle=(Target.CLOUD, 0)).play(8)
     assert not run.seen[0]["vehicle"].obs[:, OWN : OWN + 4 * SERVER].any()
