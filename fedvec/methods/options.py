@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedvec.arrays import Floats, Record
-from fedvec.kernel import in_place_kernel, kernel
+from fedvec.kernel import in_place_kernel
 from fedvec.world.observations import OWN, SERVER, Own, Server, Target
 
 LOCAL_SHARES = (0.0, 0.25, 0.5)
@@ -21,8 +21,8 @@ def in_reach(obs: Floats, row: int, option: int) -> bool:
 
 @in_place_kernel
 def column(option: int) -> int:
-    """Where the columns of an option's server start."""
-    return OWN + (int(OPTIONS[option, 0]) - 1) * SERVER
+    """Where the columns of an option's server start. A look-up in OPTIONS would keep callers from vectors."""
+    return OWN + max(option - 1, 0) // len(LOCAL_SHARES) * SERVER
 
 
 @in_place_kernel

@@ -25,6 +25,7 @@ from fedvec.world.observations import (
     Server,
 )
 from fedvec.world.outcomes import task_cost
+from fedvec.world.paths import BATCH
 from fedvec.world.records import NOBODY
 
 
@@ -70,20 +71,25 @@ def random_target(now: Situation) -> Floats:
 
 def greedy(now: Situation) -> Floats:
     """The option, split or whole, of the lowest estimated cost."""
-    return OPTIONS[_cheapest(now.s, now.constants, now.obs)]
+    return OPTIONS.take(_cheapest(now.s, now.constants, now.obs), axis=0)
 
 
 @kernel
 def _cheapest(s: Record, constants: Constants, obs: Floats) -> Ints:
+    """A batch of rows at a time, copied column by column, so that the loop over rows takes vectors."""
     best = np.zeros(len(obs), np.int64)
-    for row in range(len(obs)):
-        least, choice = math.inf, 0
+    batch, least = np.empty((obs.shape[1], BATCH), obs.dtype).T, np.empty(BATCH)
+    for first in range(0, len(obs), BATCH):
+        some, choices = obs[first : first + BATCH], best[first : first + BATCH]
+        least[:] = math.inf
+        for at in range(obs.shape[1]):
+            for row in range(len(some)):
+                batch[row, at] = some[row, at]
         for option in range(len(OPTIONS)):
-            if in_reach(obs, row, option):
-                cost = estimated_cost(s, constants, obs, row, option)
-                choice += (option - choice) * (cost < least)
-                least = min(least, cost)
-        best[row] = choice
+            for row in range(len(some)):
+                cost = estimated_cost(s, constants, batch, row, option)
+                better = in_reach(batch, row, option) & (cost < least[row])
+                least[row], choices[row] = (cost, option) if better else (least[row], choices[row])
     return best
 
 
