@@ -13,13 +13,13 @@ from fedvec.world.trade import SUBTASKS
 
 
 @kernel
-def form_groups(s: Record, requests: Records, offers: Records, turn: int, groups: Records) -> None:
-    """Serial dictatorship: in an order that rotates with `turn`, each UAV gets the feasible group that it
+def form_groups(s: Record, requests: Records, offers: Records, slot: int, groups: Records) -> None:
+    """Serial dictatorship: in an order that rotates by period, each UAV gets the feasible group that it
     likes best among the VMs still free. So no UAV gains by hiding its preferences.
     """
     free = np.array([offer.group_vms for offer in offers], np.int64)
     for count in range(len(requests)):
-        row = (count + turn) % len(requests)
+        row = (count + slot // s.market.period_slots) % len(requests)
         groups[row].places[:] = NOBODY
         if requests[row].wanted:
             _place(s, requests[row], offers, free, groups[row].places)

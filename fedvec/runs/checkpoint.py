@@ -67,6 +67,8 @@ def load(folder: Path, say: Callable[[str], None]) -> Checkpoint | None:
     for path in (folder / name for name in COPIES if (folder / name).exists()):
         try:
             sound.append(_read(path))
+        except InputError:
+            raise
         except (zipfile.BadZipFile, OSError, EOFError, ValueError, KeyError, RuntimeError):
             damaged.append(str(path))
     if damaged and not sound:

@@ -69,7 +69,8 @@ class Run:
             return {kind: safetensors.numpy.load_file(path) for kind, path in paths.items() if path.exists()}
         except SafetensorError as error:
             raise InputError(
-                f"A model in {self.folder / MODELS} is damaged ({error}). `fedvec resume {self.folder}` restores it."
+                f"A model in {self.folder / MODELS} is damaged ({error}). "
+                f"`fedvec resume {self.folder}` restores it."
             ) from None
 
 
@@ -83,7 +84,8 @@ def check_vacant(folder: Path) -> None:
     for name in CONFIG, SUMMARY, METRICS, REPORT, MODELS, EVENTS:
         if (folder / name).exists():
             raise InputError(
-                f"{folder} already holds a run ({name} is there). Choose another --out, or: fedvec resume {folder}"
+                f"{folder} already holds a run ({name} is there). "
+                f"Choose another --out, or: fedvec resume {folder}"
             )
 
 

@@ -27,7 +27,7 @@ def cost_of(tallies: Records) -> float:
 
 
 def figures(tallies: Records) -> dict[str, float]:
-    """Per task, but for the counts. A task that missed its deadline counts with that deadline as its delay."""
+    """Per task, but for the counts. A task that missed its deadline has that deadline for its delay."""
     tasks = max(_ended(tallies), 1)
     total = {name: tallies[name].sum(axis=0) for name in tallies.dtype.names or ()}
     rank = np.searchsorted(total["delays"].cumsum(), 0.95 * _ended(tallies))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedvec.arrays import Record
 from fedvec.config import Config
 from fedvec.groups.matching import form_groups
 from fedvec.market.clearing import clear_period
@@ -15,24 +16,24 @@ class Coordinator:
     """Answers each district as its orders come, so that no district waits for another."""
 
     def __init__(self, me: int, config: Config, roster: Roster) -> None:
-        self._config, self._s = config, settings(config, 0)
+        self._config = config
 
     def play(self, post: Post, stage: Stage) -> Waiting[None]:
-        playing = self._config.districts
+        s, playing = settings(self._config, stage.seed), self._config.districts
         while playing:
-            letter = yield
-            if letter.topic == Topic.END:
+            sender, topic, slot, parts = yield
+            if topic == Topic.END:
                 playing -= 1
             else:
-                post.send(
-                    letter.sender, Topic.DEALS, letter.tick, *self._deal(Orders(*letter.parts), letter.tick)
-                )
+                post.send(sender, Topic.DEALS, slot, *deal(s, Orders(*parts), slot))
 
-    def _deal(self, orders: Orders, slot: int) -> Deals:
-        demands, offers, requests = orders
-        deals = Deals(
-            np.zeros(len(demands), PURCHASE), np.zeros(len(offers), SALE), np.zeros(len(requests), GROUP)
-        )
-        clear_period(self._s, demands, offers, deals.purchases, deals.sales)
-        form_groups(self._s, requests, offers, slot // self._config.market.period_slots, deals.groups)
-        return deals
+
+def deal(s: Record, orders: Orders, slot: int) -> Deals:
+    """The answer to one district's orders for the market period that starts in `slot`."""
+    demands, offers, requests = orders
+    deals = Deals(
+        np.zeros(len(demands), PURCHASE), np.zeros(len(offers), SALE), np.zeros(len(requests), GROUP)
+    )
+    clear_period(s, demands, offers, deals.purchases, deals.sales)
+    form_groups(s, requests, offers, slot, deals.groups)
+    return deals

@@ -127,7 +127,7 @@ class RayCrew:
         while pending:
             for call in ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_S)[0]:
                 me = pending.pop(call)
-                results[me] = self._result(me, call)
+                results[me] = self._result(me, call, pings)
             now = time.monotonic()
             for me, (ping, sent) in list(pings.items()):
                 if me in results or ray.wait([ping], timeout=0)[0]:
@@ -142,14 +142,15 @@ class RayCrew:
             self._recovered(f"node {host} was out of reach for about {seconds:.0f} s")
         return {me: results[me] for me in calls}
 
-    def _result(self, me: int, call: ray.ObjectRef) -> Any:
+    def _result(self, me: int, call: ray.ObjectRef, pings: Mapping[int, tuple[ray.ObjectRef, float]]) -> Any:
+        """An actor that heard nothing was waiting for the one, if any, that has stopped answering pings."""
         try:
             return ray.get(call)
         except RayTaskError as error:
             if isinstance(error.cause, Silence):
-                raise Lost(
-                    f"{self._name(me)} heard nothing for {self._config.runtime.timeout_s:g} s"
-                ) from None
+                mute = [other for other, (_, sent) in pings.items() if time.monotonic() - sent > _STALL_S]
+                who = f"{self._name(mute[0])} gave no answer" if mute else f"{self._name(me)} heard nothing"
+                raise Lost(f"{who} for {self._config.runtime.timeout_s:g} s") from None
             if isinstance(error.cause, InputError | RunError):
                 raise error.cause from None
             raise

@@ -34,7 +34,8 @@ def test_a_submitted_job_gives_one_machines_numbers_from_a_trace_that_only_the_h
     }
     shutil.copy(fcd_file, cluster.head.home / "trace.xml")
     words = shlex.join(f"{key}={value}" for key, value in keys.items())
-    job = f"ray job submit --address http://127.0.0.1:8265 -- fedvec run {words} mobility.trace=~/trace.xml --out ~/run"
+    command = f"fedvec run {words} mobility.trace=~/trace.xml --out ~/run"
+    job = f"ray job submit --address http://127.0.0.1:8265 -- {command}"
     cluster.client.run(f"cd checkout && ray exec ~/cluster.yaml {shlex.quote(job)}")
 
     run = fedvec.load(cluster.head.home / "run")

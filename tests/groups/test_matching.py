@@ -48,7 +48,7 @@ def feasible(request, offers, free, places):
 
 def formed(requests, offers, turn):
     groups = np.zeros(len(requests), GROUP)
-    form_groups(S, requests, offers, turn, groups)
+    form_groups(S, requests, offers, turn * S["market"]["period_slots"], groups)
     return groups["places"]
 
 

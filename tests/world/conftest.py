@@ -5,12 +5,10 @@ import pytest
 
 from fedvec.config import KINDS
 from fedvec.config.loading import load_config
-from fedvec.groups.matching import form_groups
-from fedvec.market.clearing import clear_period
 from fedvec.methods.rules import RULES, Constants, Situation
+from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
-from fedvec.world.trade import GROUP, PURCHASE, SALE, Deals
 from fedvec.world.world import World
 
 BEST = {"vehicle": "greedy", "rsu": "backlog", "uav": "most-trusted", "ugv": "truthful"}
@@ -35,11 +33,7 @@ class Game:
         return RULES[kind][way](Situation(world.s, Constants(), obs, draw))
 
     def deal(self, world, orders):
-        deals = Deals(*map(np.zeros, map(len, orders), (PURCHASE, SALE, GROUP)))
-        clear_period(world.s, orders.demands, orders.offers, deals.purchases, deals.sales)
-        turn = world.slot // self.config.market.period_slots
-        form_groups(world.s, orders.requests, orders.offers, turn, deals.groups)
-        return deals
+        return deal(world.s, orders, world.slot - 1)
 
     def step(self, world, seen):
         return world.step({kind: self.act(world, kind, *view) for kind, view in seen.items()})

@@ -26,7 +26,10 @@ def rows() -> Iterator[Row]:
         yield Row(
             "scale", "1,000 vehicles", f"{vehicles:,} vehicles, {work}", _UNIT, rate, rates[0], floor=1 / 1.5
         )
-    small, large = world.our_rate(scale=5, slots=256), world.our_rate(scale=5000, slots=4)
+    small, large = (
+        world.decisions_per_cpu_s(world.city(scale), world.BEST_RULES, slots)
+        for scale, slots in ((5, 256), (5000, 4))
+    )
     yield Row(
         "scale", "the world at 1,000", "the world alone at 1,000,000 vehicles", _UNIT, large, small, floor=0
     )
@@ -60,8 +63,9 @@ def _train(vehicles: int, districts: int, rounds: int) -> tuple[float, str]:
         done = run("city", keys | brief, folder, watcher=stopwatch)
         steps, summary = done.metrics["agent_steps"], done.summary
     work = (
-        f"{summary['train_seconds'] / rounds:.1f} s and {summary['bytes_sent'] / rounds / 1e6:,.0f} MB of letters"
-        f" a round; {summary['peak_memory_mb'] / 1e3:.1f} GB at the peak, and from {stopwatch.memory_gb[0]:.2f}"
-        f" to {stopwatch.memory_gb[-1]:.2f} GB between rounds {max(rounds // 10, 1)} and {rounds}"
+        f"{summary['train_seconds'] / rounds:.1f} s and {summary['bytes_sent'] / rounds / 1e6:,.0f} MB"
+        f" of letters a round; {summary['peak_memory_mb'] / 1e3:.1f} GB at the peak, and from"
+        f" {stopwatch.memory_gb[0]:.2f} to {stopwatch.memory_gb[-1]:.2f} GB"
+        f" between rounds {max(rounds // 10, 1)} and {rounds}"
     )
     return float(steps[-1] - steps[0]) / (stopwatch.cpu_s[-1] - stopwatch.cpu_s[0]), work

@@ -14,16 +14,14 @@ import numpy as np
 from fedvec.arrays import Floats, Ints
 from fedvec.config import KINDS, Kind
 from fedvec.config.loading import load_config
-from fedvec.groups.matching import form_groups
 from fedvec.kernel import kernel
-from fedvec.market.clearing import clear_period
 from fedvec.methods.options import OPTIONS, in_reach
 from fedvec.methods.rules import RULES, Constants, Rule, Situation
 from fedvec.runs.bench.measure import Row, cpu_seconds
 from fedvec.runs.bench.peers import run_peer
+from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
-from fedvec.world.trade import GROUP, PURCHASE, SALE, Deals
 from fedvec.world.world import World
 
 PEERS = {"jaxmarl": ["jaxmarl==0.2.0", "jax==0.10.2", "flax==0.12.8"]}
@@ -60,8 +58,7 @@ RANDOM_VEHICLES: dict[Kind, Rule] = BEST_RULES | {"vehicle": random_option}
 
 
 def rows() -> Iterator[Row]:
-    config = load_config("city", {"fleet.scale": SCALE})
-    world = World(config, build_layout(config), config.seed)
+    world = city(SCALE)
     ours = decisions_per_cpu_s(world, RANDOM_VEHICLES, SLOTS)
     script = Path(__file__).with_name("peers") / "jaxmarl_mpe.py"
     peer = run_peer("jaxmarl", PEERS["jaxmarl"], script, MPE, MPE_STEPS, *MPE_ENVS)
@@ -70,6 +67,11 @@ def rows() -> Iterator[Row]:
         f" a step being one decision of a present agent; {MPE} in {peer['envs']:,} copies"
     )
     yield Row("world", "jaxmarl", work, "agent-steps/CPU-s", ours, peer["rate"], floor=2.0)
+
+
+def city(scale: float) -> World:
+    config = load_config("city", {"fleet.scale": scale})
+    return World(config, build_layout(config), config.seed)
 
 
 def decisions_per_cpu_s(world: World, rules: Mapping[Kind, Rule], slots: int) -> float:
@@ -85,12 +87,6 @@ def _play_slot(world: World, rules: Mapping[Kind, Rule]) -> int:
         draw = partial(uniforms, world.seed, Purpose.ACTION + KINDS.index(kind), agents, slot)
         actions[kind] = rules[kind](Situation(s, Constants(), obs, draw))
     if orders := world.step(actions):
-        demands, offers, requests = orders
-        deals = Deals(
-            np.zeros(len(demands), PURCHASE), np.zeros(len(offers), SALE), np.zeros(len(requests), GROUP)
-        )
-        clear_period(s, demands, offers, deals.purchases, deals.sales)
-        form_groups(s, requests, offers, slot // world.config.market.period_slots, deals.groups)
-        world.settle(deals)
+        world.settle(deal(s, orders, slot))
     world.rewards.take()
     return sum(len(agents) for agents, _ in seen.values())
