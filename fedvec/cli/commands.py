@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from fedvec.cli import auction, audit, compare, inspect, perturb
+from fedvec.cli.options import Address, Folder, Json, Keys
+
 app = typer.Typer(
     help="Federated, differentially private multi-agent training in vehicular edge networks.",
     no_args_is_help=True,
@@ -12,18 +15,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
-Keys = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")]
-Address = Annotated[
-    str | None,
-    typer.Option(
-        envvar="RAY_ADDRESS",
-        metavar="RAY_ADDRESS",
-        help="A Ray cluster to join: HOST:PORT, or auto. Without it, a private Ray is started.",
-    ),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 
 
 @app.command()
@@ -102,3 +93,7 @@ def bench(
     with Bars() as bars:
         rows = run_benchmarks(names or [], bars)
     show_bench(rows, json)
+
+
+for module in compare, auction, inspect, perturb, audit:
+    app.command(module.__name__.rpartition(".")[2])(module.command)

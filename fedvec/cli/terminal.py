@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import rich.table
 from rich import box, progress
@@ -12,9 +12,11 @@ from rich.console import Console
 from rich.text import Text
 
 from fedvec.runs.bench.measure import Row
-from fedvec.runs.folder import REPORT, Run
 from fedvec.runs.tables import Table, tables
 from fedvec.runs.watcher import Watcher
+
+if TYPE_CHECKING:
+    from fedvec.runs.folder import Run
 
 _LOG_EVERY_S = 10.0
 
@@ -66,14 +68,16 @@ class Bars(Watcher):
             self.say(line)
 
 
-def show_run(run: Run, as_json: bool) -> None:
+def show_run(run: "Run", as_json: bool) -> None:
+    from fedvec.runs.folder import REPORT
+
     show_results(run.summary, as_json)
     if not as_json:
         print(f"Report: {run.folder / REPORT}")
 
 
 def show_results(summary: Mapping[str, Any], as_json: bool) -> None:
-    _show(summary, tables(summary), as_json)
+    show(summary, tables(summary), as_json)
 
 
 def show_bench(rows: Sequence[Row], as_json: bool) -> None:
@@ -87,14 +91,14 @@ def show_bench(rows: Sequence[Row], as_json: bool) -> None:
     ]
     notes = [f"{row.name} against {row.yardstick}: {row.work}" for row in rows]
     data = {"rows": [asdict(row) | {"speedup": row.speedup} for row in rows]}
-    _show(data, [Table("Higher is better", columns, cells, notes)], as_json)
+    show(data, [Table("Higher is better", columns, cells, notes)], as_json)
 
 
 def _rate(rate: float) -> str:
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
-def _show(data: Mapping[str, Any], found: Sequence[Table], as_json: bool) -> None:
+def show(data: Mapping[str, Any], found: Sequence[Table], as_json: bool) -> None:
     if as_json:
         print(json.dumps(data, indent=2))
         return

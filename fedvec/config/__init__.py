@@ -1,5 +1,7 @@
 """A run's settings: frozen, and validated once at the edge."""
 
-from fedvec.config.schema import DECISIONS, KINDS, Config, Federation, Kind, Ppo, Privacy
+from fedvec.config.kinds import DECISIONS, KINDS, Kind
+from fedvec.config.schema import Config
+from fedvec.config.training import Federation, Ppo, Privacy, Replay, Sampled
 
-__all__ = ["DECISIONS", "KINDS", "Config", "Federation", "Kind", "Ppo", "Privacy"]
+__all__ = ["DECISIONS", "KINDS", "Config", "Federation", "Kind", "Ppo", "Privacy", "Replay", "Sampled"]

@@ -4,16 +4,19 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from fedvec.config import plugins
 from fedvec.config.schema import Config
 from fedvec.config.yaml_reader import read_yaml
 from fedvec.errors import InputError
 
 Overrides = Sequence[str] | Mapping[str, Any]
+
+Settings = TypeVar("Settings", bound=BaseModel)
 
 SCENARIOS = {path.stem: path for path in sorted((Path(__file__).parent / "scenarios").glob("*.yaml"))}
 FILE_KEYS = ("mobility.trace", "sites")
@@ -22,23 +25,23 @@ MAX_FILE_BYTES = 1 << 17
 
 def load_config(source: str | Path = "city", overrides: Overrides = ()) -> Config:
     """The named scenario or YAML file, with the overrides on top."""
-    return with_overrides(Config(), _read(source) | _parse(overrides))
+    return with_overrides(Config(), read_keys(source) | parse(overrides))
 
 
-def with_overrides(config: Config, overrides: Overrides) -> Config:
+def with_overrides(config: Settings, overrides: Overrides) -> Settings:
     """A copy of `config` with the given dotted keys changed."""
     tree = config.model_dump()
     known = [key for key, _ in flatten(tree)]
-    for key, value in _parse(overrides).items():
+    for key, value in parse(overrides).items():
         if key not in known:
             raise InputError(_unknown(key, known))
         *sections, name = key.split(".")
         branch = tree
         for section in sections:
             branch = branch[section]
-        branch[name] = _as_path(value).absolute() if key in FILE_KEYS and value else value
+        branch[name] = anchored(key, value, Path.cwd())
     try:
-        return Config.model_validate(tree)
+        return config.model_validate(tree)
     except ValidationError as error:
         raise InputError(_explain(error.errors()[0])) from None
 
@@ -63,31 +66,44 @@ def nearest(word: str, choices: Sequence[str]) -> str:
 yaml.SafeDumper.add_multi_representer(Path, lambda dumper, path: dumper.represent_str(str(path)))
 
 
-def _read(source: str | Path) -> dict[str, Any]:
+def read_keys(source: str | Path) -> dict[str, Any]:
+    """The dotted keys of a scenario or run file. A file's `scenario` key names the one that it builds on."""
     path = SCENARIOS.get(str(source), Path(source))
     if not os.path.isfile(path):
         raise InputError(f"{source} is neither a file nor a scenario ({', '.join(SCENARIOS)})")
+    tree = read_mapping(path)
+    base = str(tree.pop("scenario", "city"))
+    if base not in SCENARIOS:
+        raise InputError(f"{path}: scenario must be one of {', '.join(SCENARIOS)}, not {base}")
+    return (read_keys(base) if base != "city" else {}) | keys_in(tree, path.parent)
+
+
+def read_mapping(path: Path) -> dict[Any, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is too large for a run file; a trace goes in mobility.trace={path}")
     try:
         tree = read_yaml(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a YAML run file: {error}") from None
-    if tree is None:
-        return {}
-    if not isinstance(tree, dict):
+    if not isinstance(tree, dict | None):
         raise InputError(f"{path} must hold keys and values, such as 'rounds: 50'")
-    return {
-        key: path.parent / _as_path(value) if key in FILE_KEYS and value else value
-        for key, value in flatten(tree)
-    }
+    return tree or {}
 
 
-def _as_path(value: object) -> Path:
-    return Path(os.path.expanduser(str(value)))
+def keys_in(tree: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
+    return {key: anchored(key, value, folder) for key, value in flatten(tree)}
 
 
-def _parse(overrides: Overrides) -> dict[str, Any]:
+def anchored(key: str, value: Any, folder: Path) -> Any:
+    """A value that names a file, with its path taken from `folder`."""
+    if key in FILE_KEYS and value:
+        return (folder / os.path.expanduser(str(value))).absolute()
+    if key in plugins.KEYS and isinstance(value, str) and plugins.file_of(value):
+        return os.path.abspath(folder / os.path.expanduser(value))
+    return value
+
+
+def parse(overrides: Overrides) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return dict(flatten(overrides))
     values: dict[str, Any] = {}
@@ -95,7 +111,7 @@ def _parse(overrides: Overrides) -> dict[str, Any]:
         key, equals, text = override.partition("=")
         if not equals or not text:
             raise InputError(f"{override!r} is not of the form KEY=VALUE")
-        if key in FILE_KEYS:
+        if key in FILE_KEYS or (key in plugins.KEYS and plugins.is_plugin(text)):
             values[key] = None if text == "null" else text
             continue
         try:

@@ -4,49 +4,86 @@ import math
 
 import numpy as np
 
-from fedvec.arrays import Ints, Record, Records
+from fedvec.arrays import Floats, Ints, Record, Records
+from fedvec.config.world import MOST_IN_VIEW
+from fedvec.groups.tiers import favour_matched_sets
 from fedvec.kernel import in_place_kernel, kernel
-from fedvec.world.observations import GROUP_CHOICES
+from fedvec.world.observations import SUBTASKS
 from fedvec.world.radio import apart_m2
 from fedvec.world.records import NOBODY
-from fedvec.world.trade import SUBTASKS
+
+MOST_TRIES = 5000
+"""A search gives up after so many. With up to five choices it never does."""
+
+
+def form_groups(s: Record, requests: Records, offers: Records, slot: int, groups: Records) -> None:
+    """In turn, each UAV gets the feasible group that it likes best among the VMs still free.
+
+    The turn rotates by period, so no UAV gains by hiding its preferences. UAVs that make claims are matched on
+    two levels: sets of subtasks to sets of UGVs, and then in turn, the greatest claim first.
+    """
+    order = np.arange(len(requests))
+    order = (order + slot // s["market"]["period_slots"]) % max(len(order), 1)
+    if requests["claim"].any():
+        requests = requests.copy()
+        favour_matched_sets(requests, offers)
+        order = order[(-requests["claim"][order]).argsort(kind="stable")]
+    _take_turns(s, requests, offers, order, groups)
 
 
 @kernel
-def form_groups(s: Record, requests: Records, offers: Records, slot: int, groups: Records) -> None:
-    """Serial dictatorship: in an order that rotates by period, each UAV gets the feasible group that it
-    likes best among the VMs still free. So no UAV gains by hiding its preferences.
-    """
-    free = np.array([offer.group_vms for offer in offers], np.int64)
-    for count in range(len(requests)):
-        row = (count + slot // s.market.period_slots) % len(requests)
+def _take_turns(s: Record, requests: Records, offers: Records, order: Ints, groups: Records) -> None:
+    free, ranked = np.empty(len(offers), np.int64), np.empty((SUBTASKS, MOST_IN_VIEW + 2), np.int64)
+    for row, offer in enumerate(offers):
+        free[row] = offer.group_vms
+    for row in order:
+        request = requests[row]
         groups[row].places[:] = NOBODY
-        if requests[row].wanted:
-            _place(s, requests[row], offers, free, groups[row].places)
+        if request.wanted:
+            for part in range(SUBTASKS):
+                _rank(request.liking[part, : request.count], ranked[part])
+            _place(s, request, offers, free, ranked, groups[row].places)
 
 
 @in_place_kernel
-def _place(s: Record, request: Record, offers: Records, free: Ints, places: Ints) -> None:
-    """Search depth first, subtask by subtask, in the UAV's order of UGVs. Takes its VMs out of `free`."""
-    part = 0
+def _rank(liking: Floats, ranked: Ints) -> None:
+    """The places that are liked at all, best first, and then NOBODY."""
+    count = 0
+    for place in range(len(liking)):
+        if liking[place] > 0:
+            at = count
+            while at and liking[ranked[at - 1]] < liking[place]:
+                ranked[at] = ranked[at - 1]
+                at -= 1
+            ranked[at], count = place, count + 1
+    ranked[count] = NOBODY
+
+
+@in_place_kernel
+def _place(s: Record, request: Record, offers: Records, free: Ints, ranked: Ints, places: Ints) -> None:
+    """Search depth first, subtask by subtask. Takes the group's VMs out of `free`."""
+    part, tries, tried = 0, 0, ranked[:, -1]
+    tried[0] = 0
     while 0 <= part < SUBTASKS:
         if places[part] != NOBODY:
             free[request.choices[places[part]]] += 1
-        places[part] += 1
-        while places[part] < GROUP_CHOICES and not _fits(s, request, offers, free, places, part):
-            places[part] += 1
-        if places[part] == GROUP_CHOICES:
-            places[part] = NOBODY
+        while True:
+            places[part] = ranked[part, tried[part]] if tries < MOST_TRIES else NOBODY
+            tried[part] += 1
+            if places[part] == NOBODY or _fits(s, request, offers, free, places, part):
+                break
+        if places[part] == NOBODY:
             part -= 1
         else:
             free[request.choices[places[part]]] -= 1
-            part += 1
+            part, tries = part + 1, tries + 1
+            tried[part % SUBTASKS] = 0
 
 
 @in_place_kernel
 def _fits(s: Record, request: Record, offers: Records, free: Ints, places: Ints, part: int) -> bool:
     ugv = request.choices[places[part]]
-    if ugv == NOBODY or free[ugv] == 0:
+    if free[ugv] == 0:
         return False
     for earlier in range(part):
         other = request.choices[places[earlier]]

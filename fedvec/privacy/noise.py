@@ -8,7 +8,7 @@ import struct
 from dataclasses import dataclass
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from fedvec.arrays import Floats, Ints
 
@@ -42,8 +42,7 @@ class NoiseSource:
 
     def normals(self, agents: Ints, round: int, step: int, size: int) -> Floats:
         """Independent draws for each of the agents' ids. [agents] -> float32 [agents, size]."""
-        step_key = hmac.digest(self._key, struct.pack(">qq", round, step) + self.purpose.encode(), "sha256")
-        stream = Cipher(algorithms.AES256(step_key), modes.CTR(bytes(16))).encryptor()
+        stream = self._stream(round, step, b"normal")
         pairs = (size + 1) // 2
         zeros = bytes(pairs * _PAIR_BYTES)
         ids = np.asarray(agents).tolist()
@@ -58,6 +57,21 @@ class NoiseSource:
             radial, angular = bits[:, : 8 * pairs].view("<i8"), bits[:, 8 * pairs :].view("<i4")
             box_muller(radial, angular, out=normals[start : start + at_once])
         return normals[:, :size]
+
+    def uniforms(self, agents: Ints, round: int, step: int, size: int) -> Floats:
+        """As `normals`, and independent of them, but strictly between 0 and 1. float64 [agents, size]."""
+        stream, zeros, rows = self._stream(round, step, b"square"), bytes(8 * size), []
+        for agent in np.asarray(agents).tolist():
+            stream.reset_nonce(struct.pack(">qq", agent, 0))
+            rows.append(stream.update(zeros))
+        words = np.frombuffer(b"".join(rows), "<u8").reshape(len(rows), size)
+        return ((words >> np.uint64(12)) + 0.5) * 2.0**-52
+
+    def _stream(self, round: int, step: int, law: bytes) -> CipherContext:
+        label = struct.pack(">qq6s", round, step, law) + self.purpose.encode()
+        return Cipher(
+            algorithms.AES256(hmac.digest(self._key, label, "sha256")), modes.CTR(bytes(16))
+        ).encryptor()
 
 
 def box_muller(radial: Ints, angular: Ints, out: Floats) -> None:

@@ -24,6 +24,16 @@ class Purpose(IntEnum):
     SHADOW = auto()
     FADING = auto()
     SAMPLE = auto()
+    PRIORITY = auto()
+    EXPERT = auto()
+    RELAY = auto()
+    HOP = auto()
+    GOAL = auto()
+    CHECK = auto()
+    AUCTION = auto()
+    SELECTION = auto()
+    LOSS = auto()
+    POISON = auto()
     ACTION = 100  # one more for each kind of agent
 
 

@@ -1,5 +1,6 @@
 """What stays put whatever the seed: the traffic's map, the nodes' homes and the districts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedvec.world.movement import DEFAULT_VEHICLES, Grid, Highway, Replay, Traff
 from fedvec.world.records import CO_CHANNEL, NOBODY
 
 UAVS_IN_VIEW = 3
-UGVS_IN_VIEW = 6
+EAVESDROPPERS_IN_VIEW = 6
 MOST = {"vehicles": 100_000_000, "rsus": 1_000_000, "uavs": 1_000_000, "ugvs": 1_000_000}
 """Vehicles and cores are numbered in 32 bits."""
 
@@ -23,15 +24,13 @@ class Links(NamedTuple):
     district: Ints  # [nodes]
     first_adjacent: Ints  # [rsus + 1], into `adjacent`
     adjacent: Ints  # the RSUs whose Voronoi cells touch
-    first_seller: Ints  # [rsus + 1], into `sellers`
-    sellers: Ints  # the UGVs that sell to each RSU
-    co_channel: Ints  # [rsus + uavs, CO_CHANNEL]
+    co_channel: Ints  # [nodes that receive uploads, CO_CHANNEL]
     uavs: Ints  # [rsus, UAVS_IN_VIEW]
-    ugvs: Ints  # [uavs, UGVS_IN_VIEW]
+    ugvs: Ints  # [uavs, groups.view]
 
 
 class Layout:
-    """Nodes are numbered RSUs first, then UAVs, UGVs, and each RSU's share of the cloud.
+    """Nodes are numbered RSUs first, then UAVs, UGVs, each RSU's share of the cloud, and the idle vehicles.
 
     A district is a set of RSUs, and all the ground that is nearer to them than to any other.
     """
@@ -56,7 +55,13 @@ class Layout:
         self.homes = np.concatenate([rsus, uavs, ugvs, rsus])
         self.rsu_tree = KDTree(rsus)
         self.home_rsu = self.rsu_tree.query(self.homes)[1]
-        self.links = self._link(_bisect(rsus, config.districts)[self.home_rsu], config.radio.channels)
+        self.idle = np.flatnonzero(
+            np.diff(np.floor(np.arange(traffic.vehicles + 1) * fleet.idle_share + 1e-9))
+        )
+        self.links = self._link(_bisect(rsus, config.districts)[self.home_rsu], config)
+        self.eavesdroppers = self._eavesdroppers(
+            uavs, math.ceil(len(ugvs) * config.groups.eavesdropper_share)
+        )
 
     def nodes(self, kind: Kind) -> Ints:
         return self.first_node[kind] + np.arange(self.counts[kind])
@@ -67,14 +72,19 @@ class Layout:
         origins = np.repeat(links.district[self.nodes("rsu")], np.diff(links.first_adjacent))
         return sorted(set(links.district[links.adjacent[origins == district]].tolist()) - {district})
 
-    def _link(self, district: Ints, channels: int) -> Links:
+    def _eavesdroppers(self, uavs: Floats, count: int) -> Floats:
+        """Those nearest each UAV's home, padded with ones out of all reach. [uavs, EAVESDROPPERS_IN_VIEW, 2]."""
+        places = np.random.default_rng(1).random((count, 2)) * self.traffic.extent_m
+        places = np.concatenate([places, np.full((EAVESDROPPERS_IN_VIEW, 2), 1e15)])
+        return places[KDTree(places).query(uavs, EAVESDROPPERS_IN_VIEW)[1]]
+
+    def _link(self, district: Ints, config: Config) -> Links:
+        channels = config.radio.channels
         rsus, uavs, ugvs = self.nodes("rsu"), self.nodes("uav"), self.nodes("ugv")
         if len(rsus) > 3:
             first_adjacent, adjacent = Delaunay(self.homes[rsus]).vertex_neighbor_vertices
         else:
             first_adjacent, adjacent = np.arange(len(rsus) + 1) * len(rsus), np.tile(rsus, len(rsus))
-        sellers = ugvs[self.home_rsu[ugvs].argsort(kind="stable")]
-        first_seller = self.home_rsu[sellers].searchsorted(np.arange(len(rsus) + 1))
         co_channel = []
         for kin in rsus, uavs:
             band = district * channels
@@ -82,10 +92,12 @@ class Layout:
             near = self._nearest(kin, kin, CO_CHANNEL + 1, band)
             others_first = (near == kin[:, None]).argsort(axis=1, kind="stable")  # two UAVs can share a home
             co_channel.append(np.take_along_axis(near, others_first[:, :CO_CHANNEL], axis=1))
+        if len(self.idle):  # V2V links have a band of their own
+            co_channel.append(np.full((len(ugvs) + len(rsus) + len(self.idle), CO_CHANNEL), NOBODY))
         tables = (
-            *(district, first_adjacent, adjacent, first_seller, sellers, np.concatenate(co_channel)),
+            *(district, first_adjacent, adjacent, np.concatenate(co_channel)),
             self._nearest(rsus, uavs, UAVS_IN_VIEW, district),
-            self._nearest(uavs, ugvs, UGVS_IN_VIEW, district),
+            self._nearest(uavs, ugvs, config.groups.view, district),
         )
         return Links(*(np.ascontiguousarray(table, np.int32) for table in tables))
 
@@ -94,7 +106,7 @@ class Layout:
         found = np.full((len(seekers), count), NOBODY)
         for label in np.unique(group[sought]):
             rows, members = group[seekers] == label, sought[group[sought] == label]
-            ranks = KDTree(self.homes[members]).query(self.homes[seekers[rows]], count)[1]
+            ranks = KDTree(self.homes[members]).query(self.homes[seekers[rows]], range(1, count + 1))[1]
             found[rows] = np.append(members, NOBODY)[ranks]
         return found
 

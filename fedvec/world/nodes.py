@@ -1,4 +1,4 @@
-"""RSUs, UAVs, UGVs and the cloud as servers: their hardware, hidden types, queues and reputation."""
+"""The servers: their hardware, hidden types and queues."""
 
 import math
 
@@ -13,6 +13,8 @@ from fedvec.world.records import (
     BLACKHOLE,
     CLOUD_KIND,
     HONEST,
+    IDLE_KIND,
+    NOBODY,
     NODE,
     ON_OFF,
     RSU_KIND,
@@ -20,13 +22,13 @@ from fedvec.world.records import (
     UAV_KIND,
     UGV_KIND,
 )
+from fedvec.world.trust import fade_counts, first_beliefs, publish_trust, read_receipts
 
 NATURES = {
     "mixed": (SLOW, BLACKHOLE, ON_OFF),
     "slow": (SLOW,),
     "blackhole": (BLACKHOLE,),
     "on-off": (ON_OFF,),
-    "none": (HONEST,),
 }
 SMOOTHING = 0.3
 """The weight of the latest slot, or market period, in what nodes report as recent."""
@@ -34,34 +36,38 @@ _WAIT_FADING = 0.9
 
 
 def build_nodes(config: Config, layout: Layout, seed: int) -> Records:
-    nodes = np.zeros(len(layout.homes), NODE)
-    nodes["x"], nodes["y"] = nodes["home_x"], nodes["home_y"] = layout.homes.T
-    nodes["rsu"] = layout.home_rsu
-    rsus, uavs, ugvs, clouds = np.split(
-        nodes, np.cumsum([layout.counts[kind] for kind in ("rsu", "uav", "ugv")])
-    )
+    nodes = np.zeros(len(layout.homes) + len(layout.idle), NODE)
+    fixed = nodes[: len(layout.homes)]
+    fixed["x"], fixed["y"] = fixed["home_x"], fixed["home_y"] = layout.homes.T
+    fixed["rsu"] = layout.home_rsu
+    counts = [layout.counts[kind] for kind in ("rsu", "uav", "ugv", "rsu")]
+    rsus, uavs, ugvs, clouds, idle = np.split(nodes, np.cumsum(counts))
     compute, radio = config.compute, config.radio
-    speed, vms, thrift = uniforms(seed, Purpose.HARDWARE, np.arange(len(ugvs)), 1, 3).T
-    fewest, most = compute.ugv_vms
-    for kin, kind, hz, cores, bandwidth_hz in (
-        (rsus, RSU_KIND, compute.rsu_hz, compute.rsu_cores, radio.bandwidth_hz),
-        (uavs, UAV_KIND, compute.uav_hz, compute.uav_cores, radio.uav_bandwidth_hz),
+    for kin, kind, hz, cores, bandwidth_hz, range_m in (
+        (rsus, RSU_KIND, [compute.rsu_hz] * 2, [compute.rsu_cores] * 2, radio.bandwidth_hz, radio.range_m),
         (
-            ugvs,
-            UGV_KIND,
-            np.interp(speed, (0, 1), compute.ugv_hz),
-            fewest + np.floor(vms * (most - fewest + 1)),
-            0,
+            uavs,
+            UAV_KIND,
+            [compute.uav_hz] * 2,
+            [compute.uav_cores] * 2,
+            radio.uav_bandwidth_hz,
+            radio.range_m,
         ),
-        (clouds, CLOUD_KIND, compute.cloud_hz, compute.cloud_cores, 0),
+        (ugvs, UGV_KIND, compute.ugv_hz, compute.ugv_vms, 0, 0),
+        (clouds, CLOUD_KIND, [compute.cloud_hz] * 2, [compute.cloud_cores] * 2, 0, 0),
+        (idle, IDLE_KIND, compute.idle_hz, compute.idle_cores, radio.v2v_bandwidth_hz, radio.v2v_range_m),
     ):
         kin["kind"], kin["agent"] = kind, np.arange(len(kin))
-        kin["hz"], kin["cores"], kin["bandwidth_hz"] = hz, cores, bandwidth_hz
-        if kind != CLOUD_KIND:
+        speed, size, thrift = uniforms(seed, Purpose.HARDWARE, kin["agent"], 1 + (kind == IDLE_KIND), 3).T
+        kin["hz"], kin["cores"] = np.interp(speed, (0, 1), hz), cores[0] + size * (cores[1] - cores[0] + 1)
+        kin["unit_cost"] = np.interp(thrift, (0, 1), config.market.unit_cost)
+        kin["bandwidth_hz"], kin["range_m"] = bandwidth_hz, range_m
+        if kind in (RSU_KIND, UAV_KIND, UGV_KIND):
             _hide_natures(kin, kind, config, seed)
-    ugvs["unit_cost"] = np.interp(thrift, (0, 1), config.market.unit_cost)
-    rsus["cloud"] = len(nodes) - len(clouds) + rsus["agent"]
-    nodes["first_core"] = nodes["cores"].cumsum() - nodes["cores"]
+    rsus["cloud"] = len(fixed) - len(clouds) + rsus["agent"]
+    nodes["first_core"], nodes["next_seller"] = nodes["cores"].cumsum() - nodes["cores"], NOBODY
+    if config.trust.model == "bayes":
+        nodes["belief"] = first_beliefs(config.trust, nodes["nature"], seed)
     return nodes
 
 
@@ -69,7 +75,7 @@ def _hide_natures(kin: Records, kind: int, config: Config, seed: int) -> None:
     attack = config.attack
     lot, phase = uniforms(seed, Purpose.NATURE, kin["agent"], kind, 2).T
     bad = lot.argsort()[: math.floor(len(kin) * attack.share + 0.5)]
-    natures = NATURES[attack.kind]
+    natures = NATURES.get(attack.kind, (HONEST,))
     kin["nature"][bad] = np.take(natures, np.arange(len(bad)) + seed % len(natures) + kind, mode="wrap")
     kin["phase"] = phase * 2 * attack.on_off_slots
 
@@ -86,6 +92,16 @@ def first_free(free_s: Floats, first: int, count: int) -> int:
     for core in range(first + 1, first + count):
         best, best_s = least(best, best_s, core, free_s[core])
     return best
+
+
+@in_place_kernel
+def last_of_gang(free_s: Floats, first: int, count: int, wanted: int) -> int:
+    """Sort a node's cores by when they are free. Returns the last of the `wanted` earliest."""
+    for top in range(first + 1, first + count):
+        while top > first and free_s[top - 1] > free_s[top]:
+            free_s[top - 1], free_s[top] = free_s[top], free_s[top - 1]
+            top -= 1
+    return first + wanted - 1
 
 
 @in_place_kernel
@@ -143,26 +159,25 @@ def file_receipt(
     receipt = receipts[size[0]]
     size[0] += 1
     receipt.known_s, receipt.node = min(end_s, due_s), node
-    receipt.dropped, receipt.slowness = end_s == math.inf, slowness
+    receipt.dropped, receipt.completed, receipt.slowness = end_s == math.inf, end_s <= due_s, slowness
 
 
 @in_place_kernel
 def close_slot(
-    s: Record, nodes: Records, own: Ints, free_s: Floats, receipts: Records, size: Ints, now_s: float
+    s: Record, nodes: Records, own: Ints, free_s: Floats, receipts: Records, size: Ints, slot: int
 ) -> None:
-    """Bring all that nodes publish up to `now_s`, and move the UAVs and UGVs."""
+    """Bring all that nodes publish up to the start of `slot`, and move the UAVs and UGVs."""
+    now_s = slot * s.time.slot_s
     for index in own:
         node = nodes[index]
+        fade_counts(s, node)
         node.long_wait_s *= _WAIT_FADING
         node.long_cycles *= _WAIT_FADING
-        node.kept *= s.trust_decay
-        node.dropped *= s.trust_decay
-        node.timed *= s.trust_decay
-        node.slowness *= s.trust_decay
+        node.recent_changers += SMOOTHING * (node.changers - node.recent_changers)
         node.crowd += SMOOTHING * (node.users - node.crowd)
         node.interference_w += SMOOTHING * (node.heard_w - node.interference_w)
         node.recent_wait_s += SMOOTHING * (node.waited_s / max(node.admitted, 1) - node.recent_wait_s)
-        node.users = node.airtime_s = node.heard_w = node.waited_s = node.admitted = 0
+        node.changers = node.users = node.airtime_s = node.heard_w = node.waited_s = node.admitted = 0
         node.wait_s = max(free_s[first_free(free_s, node.first_core, node.cores)] - now_s, 0)
         if node.kind == CLOUD_KIND:
             node.wait_s = max(node.wait_s, node.backhaul_free_s - now_s)
@@ -170,26 +185,21 @@ def close_slot(
             _fly(s, node)
         elif node.kind == UGV_KIND:
             patrol(s, node, now_s)
-    _read_receipts(nodes, receipts, size, now_s)
+    read_receipts(nodes, receipts, size, now_s)
     for index in own:
-        node = nodes[index]
-        # One job to its credit lets a shunned node recover.
-        node.trust = (node.kept + 1) / (node.kept + node.dropped + 1)
-        node.observed_hz = node.hz * (node.timed + 1) / (node.slowness + 1)
+        publish_trust(s, nodes[index], slot)
 
 
 @in_place_kernel
-def _read_receipts(nodes: Records, receipts: Records, size: Ints, now_s: float) -> None:
-    pending = 0
-    for receipt in receipts[: size[0]]:
-        node, known = nodes[receipt.node], receipt.known_s <= now_s
-        node.dropped += known & receipt.dropped
-        node.kept += known & ~receipt.dropped
-        node.timed += known & (receipt.slowness > 0)
-        node.slowness += known * receipt.slowness
-        receipts[pending] = receipt
-        pending += not known
-    size[0] = pending
+def follow_idle(vehicles: Records, ids: Ints, nodes: Records, idle: Ints) -> None:
+    """An idle vehicle's node is where the vehicle is, or out of all reach if that is not in this district."""
+    for index in idle:
+        nodes[index].x, nodes[index].rsu = 1e15, NOBODY
+    for car_id in ids:
+        car = vehicles[car_id]
+        if car.idle and car.present:
+            node = nodes[car.idle]
+            node.x, node.y, node.vx, node.vy, node.rsu = car.x, car.y, car.vx, car.vy, car.rsu
 
 
 @in_place_kernel

@@ -8,7 +8,14 @@ from fedvec.arrays import Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, uniform
 from fedvec.world.elementary import log
-from fedvec.world.radio import air_gain, apart_m2, ground_gain, shared_rate_bps
+from fedvec.world.radio import (
+    air_gain,
+    apart_m2,
+    contended_rate_bps,
+    ground_gain,
+    shared_rate_bps,
+    tabulated_gain,
+)
 from fedvec.world.records import CO_CHANNEL, record
 
 BATCH = 128
@@ -40,6 +47,9 @@ def find_gains(s: Record, paths: Record, medium: int) -> None:
     if medium == AIR:
         for at in range(paths.count):
             paths.gain[at] = air_gain(s, paths.ground_m2[at])
+    elif s.radio.tabulated:
+        for at in range(paths.count):
+            paths.gain[at] = tabulated_gain(s, paths.ground_m2[at] + s.radio.rsu_height_m**2)
     else:
         for at in range(paths.count):
             distance_m2 = paths.ground_m2[at] + s.radio.rsu_height_m**2
@@ -64,7 +74,11 @@ def fade(s: Record, paths: Record, slot: int) -> None:
 
 @in_place_kernel
 def find_rates(s: Record, paths: Record) -> None:
+    contend = s.radio.contention
     for at in range(paths.count):
+        users = 1.0 if contend else paths.users[at]
         paths.rate_bps[at] = shared_rate_bps(
-            s, paths.bandwidth_hz[at], paths.signal_w[at], paths.users[at], paths.interference_w[at]
+            s, paths.bandwidth_hz[at], paths.signal_w[at], users, paths.interference_w[at]
         )
+    for at in range(paths.count if contend else 0):
+        paths.rate_bps[at] = contended_rate_bps(paths.rate_bps[at], max(paths.users[at], 1.0))

@@ -6,9 +6,12 @@ from fedvec.arrays import Record
 from fedvec.kernel import in_place_kernel
 from fedvec.world.draws import Purpose, as_normal, as_uniform, bits
 from fedvec.world.elementary import elevation, exp, log
+from fedvec.world.settings import LOSS_POINTS, LOSS_POINTS_PER_E
 
 SHADOW_TILE_M = 10.0
 LONGEST_LINK_S = 10.0
+# IEEE 802.11p with RTS and CTS: its backoff window and stages, and a frame's payload and fixed times.
+_WINDOW, _STAGES, _FRAME_BITS, _IDLE_S, _SUCCESS_S, _COLLISION_S = 16, 6, 12_000, 13e-6, 400e-6, 130e-6
 
 
 @in_place_kernel
@@ -22,6 +25,21 @@ def ground_gain(s: Record, node: int, x: float, y: float, distance_m2: float) ->
     log_m2, shadow = log(distance_m2), as_normal(word)
     clear, blocked = _log_gain(s.radio.clear, log_m2, shadow), _log_gain(s.radio.blocked, log_m2, shadow)
     return exp(clear if as_uniform(word) < 1.05 * exp(-0.0114 * math.sqrt(distance_m2)) else blocked)
+
+
+@in_place_kernel
+def tabulated_gain(s: Record, distance_m2: float) -> float:
+    """By the user's `radio.path_loss`."""
+    place = min(max(log(distance_m2) * LOSS_POINTS_PER_E, 0.0), LOSS_POINTS - 1.001)
+    below, table = int(place), s.radio.log_gains
+    return exp(table[below] + (place - below) * (table[below + 1] - table[below]))
+
+
+@in_place_kernel
+def mean_gain(s: Record, node: int, x: float, y: float, ground_m2: float) -> float:
+    """To an RSU or another vehicle, by whichever model the run has."""
+    distance_m2 = ground_m2 + s.radio.rsu_height_m**2
+    return tabulated_gain(s, distance_m2) if s.radio.tabulated else ground_gain(s, node, x, y, distance_m2)
 
 
 @in_place_kernel
@@ -54,10 +72,39 @@ def shared_rate_bps(
 
 
 @in_place_kernel
+def contended_rate_bps(link_bps: float, users: float) -> float:
+    """One of so many saturated stations' throughput, by Bianchi's model (COPP-DDPG eq. 5, corrected)."""
+    attempt = attempt_probability(users)
+    idle, own = (1 - attempt) ** users, attempt * (1 - attempt) ** (users - 1)
+    success_s = _SUCCESS_S + _FRAME_BITS / link_bps
+    mean_slot_s = idle * _IDLE_S + users * own * success_s + (1 - idle - users * own) * _COLLISION_S
+    return own * _FRAME_BITS / mean_slot_s
+
+
+@in_place_kernel
+def attempt_probability(users: float) -> float:
+    """Bianchi's τ, the fixed point with the collision probability that it causes, by bisection."""
+    low, high = 0.0, 2 / (_WINDOW + 1)
+    for _ in range(20):
+        attempt = (low + high) / 2
+        collision, stages = 1 - exp(log(1 - attempt) * (users - 1)), 0.0
+        for _ in range(_STAGES):
+            stages = 1 + 2 * collision * stages
+        low, high = (
+            (attempt, high) if attempt < 2 / (1 + _WINDOW * (1 + collision * stages)) else (low, attempt)
+        )
+    return high
+
+
+@in_place_kernel
+def power_law_gain(s: Record, distance_m2: float) -> float:
+    return s.radio.reference_gain * max(distance_m2, 1.0) ** (-s.radio.exponent / 2)
+
+
+@in_place_kernel
 def group_rate_bps(s: Record, uav: Record, ugv: Record) -> float:
     """From a UAV down to a UGV, by the power law (group formation, below eq. 3)."""
-    distance_m2 = apart_m2(uav, ugv) + s.groups.uav_height_m**2
-    path = s.radio.reference_gain * distance_m2 ** (-s.radio.exponent / 2)
+    path = power_law_gain(s, apart_m2(uav, ugv) + s.groups.uav_height_m**2)
     return s.groups.bandwidth_hz * math.log2(1 + s.groups.power_w * path / s.groups.noise_w)
 
 

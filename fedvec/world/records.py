@@ -6,7 +6,7 @@ from fedvec.arrays import Records
 
 HONEST, SLOW, BLACKHOLE, ON_OFF = range(4)
 DONE, LATE, LOST = range(3)
-VEHICLE_KIND, RSU_KIND, UAV_KIND, UGV_KIND, CLOUD_KIND = range(5)
+VEHICLE_KIND, RSU_KIND, UAV_KIND, UGV_KIND, CLOUD_KIND, IDLE_KIND = range(6)
 NOBODY = -1
 
 CO_CHANNEL = 2
@@ -27,12 +27,15 @@ VEHICLE = record(
     placed_x="f8",  # where it last looked for its RSUs
     placed_y="f8",
     leeway_m="f8",  # and how far from there they stay the same
+    private_until_s="f8",  # when its pseudonym will have lost all its privacy
     sample="i8",  # its place in the trace
     id="i4",
     rsu="i4",  # the nearest
     second_rsu="i4",  # the next nearest in that one's district
     uploads="i4",
+    holding="i4",  # packets and model updates that are not on air yet
     present="i4",
+    idle="i4",  # its node, if it serves others in place of having tasks; else 0
 )
 
 NODE = record(
@@ -44,6 +47,7 @@ NODE = record(
     home_y="f8",
     hz="f8",  # as advertised
     bandwidth_hz="f8",
+    range_m="f8",
     # what anyone may observe
     crowd="f8",  # recent uploads in a slot
     interference_w="f8",  # recent
@@ -57,7 +61,10 @@ NODE = record(
     wait_s="f8",  # until its first free core, at the start of this slot
     long_wait_s="f8",  # fading sums over the jobs admitted
     long_cycles="f8",
+    belief=("f8", 3),  # that it is untrusted, uncertain or trusted
+    recent_changers="f8",  # of pseudonyms, in a slot
     # this slot alone
+    changers="f8",
     users="f8",
     airtime_s="f8",
     heard_w="f8",
@@ -67,6 +74,9 @@ NODE = record(
     earned="f8",  # towards its own objective
     work_cycles="f8",
     lease_bps="f8",
+    reported="f4",  # receipts
+    completed="f4",  # in time
+    abnormal="f4",  # dropped or slow
     # by kind
     backhaul_free_s="f8",  # cloud
     unit_cost="f8",  # UGV
@@ -75,9 +85,13 @@ NODE = record(
     pull="f8",  # UAV: fading weight of the vehicles under it, and their weighted position
     pull_x="f8",
     pull_y="f8",
+    utility="f8",  # UAV: the sum over its graph tasks so far, and their number
+    graph_tasks="f8",
     kind="i4",
     agent="i4",  # its number among its kind
-    rsu="i4",  # the nearest to its home
+    rsu="i4",  # the nearest to its home, or to an idle vehicle
+    buyer="i4",  # seller: the RSU that it bids to
+    next_seller="i4",  # from an RSU, a chain through the sellers whose cores it has bought
     cloud="i4",  # RSU: the node behind its backhaul
     nature="i4",  # hidden
     phase="i4",  # hidden
@@ -90,40 +104,76 @@ NODE = record(
 UPLOAD = record(
     born_s="f8",
     due_s="f8",
+    start_s="f8",  # it is not on air before this
     bits="f8",
     left_bits="f8",
     cycles="f8",
-    local_end_s="f8",  # of the share that stayed on board
+    before_s="f8",  # when the task's earlier parts end
     energy_j="f8",
     power_w="f8",
     gain="f8",
     arrival_s="f8",
     toll="f8",
     slot="i8",
-    vehicle="i4",
+    money="f4",
+    exposure="f4",  # bits of location privacy that its vehicle lacked
+    power_share="f4",
+    band_weight="f4",
+    origin="i4",  # the vehicle whose task it is
+    vehicle="i4",  # the one that holds it
     access="i4",  # the node that receives it
-    server="i4",  # the node that runs it
+    server="i4",  # the node that runs it; NOBODY for a model update
+    cores="i2",
+    hops="i2",
+    level="i1",  # of priority
+    leads="i1",  # the next row is the same task's next part
+    follows="i1",  # the row before is its part before
 )
+"""A part of a task on its way to a server."""
 
 ENDING = record(
     end_s="f8",
     delay_s="f8",
     energy_j="f8",
     money="f8",
-    outcome="i4",
+    cost="f8",
+    agent="i4",
+    server="i4",  # the last node that it was sent to
     on_board="i4",  # the vehicle that runs all of it, if one does
+    outcome="i1",
+    level="i1",
+    kind="i1",
 )
 """A task whose fate is sealed. It is in flight until `end_s`."""
 
-RECEIPT = record(known_s="f8", slowness="f8", node="i4", dropped="i4")
+RECEIPT = record(known_s="f8", slowness="f8", node="i4", dropped="i2", completed="i2")
 """Evidence about a node, which nobody has before `known_s`. `slowness` is 0 if the job never started."""
 
-REWARD = record(slot="i8", agent="i4", reward="f4", kind="i4")
+REWARD = record(
+    slot="i8",
+    agent="i4",
+    kind="i4",
+    reward="f4",
+    **dict.fromkeys(("cost", "delay_s", "energy_j", "money", "missed"), "f4"),  # of a task
+    trust="f4",  # of its server
+    utility="f4",  # of a graph task, and the same weighted for fairness
+    fair_utility="f4",
+)
+"""What came of a decision."""
 
+LEVELS = 3
 DELAY_BINS, SHORTEST_DELAY_S, BINS_PER_E = 2048, 1e-5, 100
 TALLY = record(
     **dict.fromkeys(("created", "done", "late", "lost", "cost", "delay_s", "energy_j", "money"), "f8"),
-    **dict.fromkeys(("units_bought", "groups_formed", "handovers"), "f8"),
+    **dict.fromkeys(("handovers", "offloaded", "to_honest", "privacy_bits"), "f8"),
+    **dict.fromkeys(("units_bought", "units_wanted", "auction_cost", "paid", "winners", "transfer_s"), "f8"),
+    **dict.fromkeys(("relayed", "relay_arrived", "relay_dropped", "relay_looped", "relay_stranded"), "f8"),
+    **dict.fromkeys(("hops", "sound_hops", "relay_bits", "relay_delay_s", "relay_energy_j"), "f8"),
+    **dict.fromkeys(("graph_tasks", "groups_formed", "graph_done", "graph_returned", "hopeless"), "f8"),
+    **dict.fromkeys(("attackers", "attackers_hired", "honest_seen", "honest_refused", "secrecy_bps"), "f8"),
+    **dict.fromkeys(("utility", "fair_utility", "valued_uavs", "seconds"), "f8"),
+    ended_by_level=("f8", LEVELS),
+    missed_by_level=("f8", LEVELS),
     objective=("f8", 4),
     scored=("f8", 4),
     delays=("f8", DELAY_BINS),

@@ -1,15 +1,19 @@
 """A Config as one nested record, which kernels read as `s.radio.range_m`."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 import numba
 import numpy as np
 
-from fedvec.arrays import Record
-from fedvec.config import Config
+from fedvec.arrays import Floats, Record
+from fedvec.config import Config, plugins
+from fedvec.config.world import Place
+from fedvec.errors import InputError
 
-SECTIONS = ("time", "mobility", "tasks", "radio", "compute", "cost", "tolls", "attack", "market", "groups")
+SECTIONS = ("time", "tasks", "radio", "compute", "cost", "tolls", "pseudonyms", "attack", "routing", "groups")
+LOSS_POINTS, LOSS_POINTS_PER_E = 256, 12
+"""A user's path loss is a table over the log of the squared distance, from 1 m to 41 km."""
 SPEED_MPS = {"grid": (8.0, 16.7), "highway": (22.0, 39.0)}
 THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
 
@@ -35,9 +39,19 @@ def settings(config: Config, seed: int) -> Record:
     radio = config.radio
     tree: dict[str, Any] = {name: getattr(config, name).model_dump() for name in SECTIONS}
     tree["mobility"] = {"speed_mps": speed_mps(config)}
-    tree["tasks"]["exponential"] = config.tasks.size_law == "exponential"
+    tree["tasks"] |= {
+        "exponential": config.tasks.size_law == "exponential",
+        "data": config.tasks.kind == "data",
+        "places": {place: place in config.tasks.places for place in get_args(Place)},
+    }
+    tree["market"] = config.market.model_dump(exclude={"demand"})
+    tree["attack"]["relay_share"] = config.attack.share * (config.attack.kind == "relay")
+    tree["groups"]["wide"] = config.wide_matching
     clear, blocked = _path_losses(config)
     tree["radio"] |= {
+        "contention": radio.access == "contention",
+        "tabulated": radio.path_loss is not None,
+        "log_gains": _own_log_gains(config),
         "clear": clear,
         "blocked": blocked,
         "noise_w_per_hz": THERMAL_NOISE_W_PER_HZ * 10 ** (radio.noise_figure_db / 10),
@@ -46,6 +60,7 @@ def settings(config: Config, seed: int) -> Record:
     }
     tree |= {
         "seed": seed,
+        "bayes": config.trust.model == "bayes",
         "period_s": config.period_s,
         "trust_decay": math.exp(-config.time.slot_s / config.trust.memory_s),
         "cloud_price_per_cycle": cloud_price_per_cycle(config),
@@ -86,7 +101,21 @@ def _path_losses(config: Config) -> tuple[dict[str, float], dict[str, float]]:
     return only, only
 
 
+def _own_log_gains(config: Config) -> Floats:
+    name, distance_m = config.radio.path_loss, np.exp(np.arange(LOSS_POINTS) / LOSS_POINTS_PER_E / 2)
+    if name is None:
+        return np.zeros(LOSS_POINTS)
+    loss_db = np.asarray(plugins.load("radio.path_loss", name)(distance_m), float)
+    if loss_db.shape != distance_m.shape or not np.isfinite(loss_db).all():
+        raise InputError(
+            f"radio.path_loss={name} must give a finite loss in dB for each distance in an array"
+        )
+    return (config.radio.antenna_gain_db - loss_db) * math.log(10) / 10
+
+
 def _pack(value: Any) -> tuple[np.dtype, Any]:
+    if isinstance(value, np.ndarray):
+        return np.dtype((np.float64, len(value))), value
     if isinstance(value, tuple):
         value = {"low": float(value[0]), "high": float(value[1])}
     if not isinstance(value, dict):

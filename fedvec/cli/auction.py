@@ -1,0 +1,5 @@
+"""`fedvec auction`."""
+
+
+def command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`fedvec audit`."""
+
+
+def command() -> None:
+    raise NotImplementedError

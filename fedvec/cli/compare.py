@@ -1,0 +1,5 @@
+"""`fedvec compare`."""
+
+
+def command() -> None:
+    raise NotImplementedError

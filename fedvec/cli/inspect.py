@@ -1,0 +1,5 @@
+"""`fedvec inspect`."""
+
+
+def command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`fedvec perturb`."""
+
+
+def command() -> None:
+    raise NotImplementedError
