@@ -10,8 +10,17 @@ from enum import IntEnum
 import numpy as np
 
 from fedvec.arrays import Floats, Record
-from fedvec.kernel import in_place_kernel, kernel
-from fedvec.methods.options import OPTIONS, column, in_reach, off_board, on_board
+from fedvec.kernel import in_place_kernel
+from fedvec.methods.options import (
+    OPTIONS,
+    both_parts_s,
+    column,
+    in_reach,
+    off_board,
+    on_board,
+    option_count,
+    priority,
+)
 from fedvec.world.observations import Own, Server, Target
 from fedvec.world.outcomes import task_cost
 
@@ -34,15 +43,19 @@ class Feature(IntEnum):
 WIDTH = len(Feature)
 
 
-@kernel
 def option_features(s: Record, obs: Floats) -> Floats:
     """[n, a vehicle's columns] -> [n, options, WIDTH]. Zero for an option out of reach, or a blank row."""
-    features = np.zeros((len(obs), len(OPTIONS), WIDTH), np.float32)
+    features = np.zeros((len(obs), option_count(obs.shape[1]), WIDTH), np.float32)
+    _describe_all(s, obs, features)
+    return features
+
+
+@in_place_kernel
+def _describe_all(s: Record, obs: Floats, features: Floats) -> None:
     for row in range(len(obs)):
-        for option in range(len(OPTIONS)):
+        for option in range(features.shape[1]):
             if obs[row, Own.DEADLINE_S] > 0 and in_reach(obs, row, option):
                 _describe(s, obs, row, option, features[row, option])
-    return features
 
 
 @in_place_kernel
@@ -52,20 +65,30 @@ def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> Non
     delay_s, money = wait_s + local_s, 0.0
     risk = 1.0 * (delay_s > deadline_s)
     if option:
-        at, by_uav = column(option), int(OPTIONS[option, 0]) == Target.UAV
+        at, target = column(option), int(OPTIONS[option, 0])
+        by_uav, by_peer = target == Target.UAV, target == Target.PEER
         upload_s, backhaul_s, work_s, money = off_board(s, obs, row, option)
         crowd, trust = obs[row, at + Server.CROWD], obs[row, at + Server.TRUST]
         queue_s, recent_s = (
             max(obs[row, at + Server.WAIT_S] - upload_s, 0),
             obs[row, at + Server.RECENT_WAIT_S],
         )
-        delay_s = max(delay_s, upload_s + max(queue_s, recent_s) + backhaul_s + work_s)
+        risk = 1.0 * (both_parts_s(s, delay_s, -work_s, work_s) > deadline_s)
+        delay_s = both_parts_s(s, delay_s, upload_s + max(queue_s, recent_s) + backhaul_s, work_s)
 
         slack_s = max(min(deadline_s - queue_s - backhaul_s - work_s, obs[row, at + Server.LINK_S]), 1e-4)
         tightness = min((upload_s + recent_s + 0.003) / slack_s, 100)
+        if by_peer and delay_s > obs[row, at + Server.LINK_S]:  # no backhaul brings its result
+            risk = 1.0
         risk = 1 - trust * (1 - max(risk, tightness**3 / (0.4 + tightness**3)))
 
-        band_hz = s.radio.uav_bandwidth_hz if by_uav else s.radio.bandwidth_hz
+        band_hz = (
+            s.radio.uav_bandwidth_hz
+            if by_uav
+            else s.radio.v2v_bandwidth_hz
+            if by_peer
+            else s.radio.bandwidth_hz
+        )
         bits_per_hz = 1e6 * (10 * crowd + 1) / max(obs[row, at + Server.S_PER_MBIT] * band_hz, 1e-9)
         upload_s = min(upload_s, deadline_s)
         energy_j += s.radio.power_w * upload_s
@@ -75,10 +98,11 @@ def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> Non
         out[Feature.WEAK_UPLOAD] = 24 * upload_s / (1.5 + bits_per_hz)  # fading hurts a weak link most
         out[Feature.CROWD] = 0.16 * min(crowd, 10)
         out[Feature.RECENT_WAIT] = 12 * min(recent_s, 0.3)
-        out[Feature.UAV_WORK] = 12 * min(work_s, deadline_s) * by_uav
+        out[Feature.UAV_WORK] = 12 * min(work_s, deadline_s) * (by_uav or by_peer)
         out[Feature.DISTRUST] = 0.8 * math.sqrt(max(1 - trust, 0))
     delay_s = min(delay_s, deadline_s)
-    expected = task_cost(s, delay_s + risk * (deadline_s - delay_s), energy_j, money, False)
+    delay_s += risk * (deadline_s - delay_s)
+    expected = task_cost(s, delay_s, deadline_s, priority(obs, row), energy_j, money, False)
     out[Feature.IN_REACH] = 1
     out[Feature.COST] = 4 * (expected + risk * s.cost.penalty)
     out[Feature.RISK] = 1.6 * risk

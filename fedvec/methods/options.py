@@ -4,14 +4,24 @@ import numpy as np
 
 from fedvec.arrays import Floats, Record
 from fedvec.kernel import in_place_kernel
-from fedvec.world.observations import OWN, SERVER, Own, Server, Target
+from fedvec.world.observations import MORE, OWN, SERVER, More, Own, Server, Target
 
 LOCAL_SHARES = (0.0, 0.25, 0.5)
 OPTIONS = np.array(
     [(Target.LOCAL, 1.0)] + [(target, share) for target in list(Target)[1:] for share in LOCAL_SHARES],
     np.float32,
 )
-"""Each row is a vehicle's action."""
+"""Each row is a vehicle's action. Those for a peer come last."""
+
+
+def option_count(width: int) -> int:
+    """How many of OPTIONS an observation of so many columns describes."""
+    return len(OPTIONS) - len(LOCAL_SHARES) * (width <= MORE)
+
+
+@in_place_kernel
+def priority(obs: Floats, row: int) -> float:
+    return obs[row, MORE + More.PRIORITY] if obs.shape[1] > MORE else 1.0
 
 
 @in_place_kernel
@@ -36,12 +46,29 @@ def on_board(s: Record, obs: Floats, row: int, option: int) -> tuple[float, floa
 
 
 @in_place_kernel
-def off_board(s: Record, obs: Floats, row: int, option: int) -> tuple[float, float, float, float]:
+def off_board(
+    s: Record, obs: Floats, row: int, option: int, cores: float = 1.0
+) -> tuple[float, float, float, float]:
     """The share that leaves: (seconds of upload, of backhaul, of work, and money)."""
     at, share = column(option), 1 - OPTIONS[option, 1]
     mbit, gcycles = share * obs[row, Own.MBIT], share * obs[row, Own.GCYCLES]
     upload_s, work_s = mbit * obs[row, at + Server.S_PER_MBIT], gcycles / obs[row, at + Server.GHZ]
-    if int(OPTIONS[option, 0]) != Target.CLOUD:
-        return upload_s, 0.0, work_s, 0.0
+    target = int(OPTIONS[option, 0])
+    if target != Target.CLOUD:
+        most = (
+            1
+            if target == Target.PEER
+            else s.compute.uav_cores
+            if target == Target.UAV
+            else s.compute.rsu_cores
+        )
+        gang = min(cores, most)
+        return upload_s, 0.0, work_s * (1 / gang), s.compute.price_per_ghz * gang * obs[row, at + Server.GHZ]
     backhaul_s = mbit * 1e6 / s.compute.backhaul_bps + s.compute.backhaul_s
     return upload_s, backhaul_s, work_s, gcycles * 1e9 * s.cloud_price_per_cycle
+
+
+@in_place_kernel
+def both_parts_s(s: Record, local_s: float, ready_s: float, work_s: float) -> float:
+    """When a split task ends. The part that leaves is at a free core by `ready_s`, and may need the other."""
+    return max(local_s, ready_s) + work_s if s.tasks.dependent else max(local_s, ready_s + work_s)

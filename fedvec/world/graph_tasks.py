@@ -87,7 +87,7 @@ def observe_pasts(
     requests: Records, obs: Floats,
 ) -> None:  # fmt: skip
     """The further columns of a wide observation."""
-    goals = FLIGHT + s.groups.view * PARTNER
+    goals = FLIGHT + s.groups["view"] * PARTNER
     for row, index in enumerate(uavs):
         uav, request = nodes[index], requests[row]
         for part in range(SUBTASKS):
@@ -173,7 +173,7 @@ def make_requests(
     s: Record, nodes: Records, uavs: Ints, in_view: Ints, row_of: Ints, actions: Floats, requests: Records
 ) -> None:
     """Set each UAV's course, and name the UGVs that it will work with: by rank, or by trust for each subtask."""
-    view = s.groups.view
+    view = s.groups["view"]  # Numba takes any `.view` for NumPy's
     ranked = actions.shape[1] <= 2 + view
     for row, index in enumerate(uavs):
         uav, request = nodes[index], requests[row]

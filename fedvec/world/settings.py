@@ -36,7 +36,7 @@ class Settings:
 
 def settings(config: Config, seed: int) -> Record:
     """The numbers of a config, and those that follow from them."""
-    radio = config.radio
+    radio, demand = config.radio, config.market.demand
     tree: dict[str, Any] = {name: getattr(config, name).model_dump() for name in SECTIONS}
     tree["mobility"] = {"speed_mps": speed_mps(config)}
     tree["tasks"] |= {
@@ -44,7 +44,7 @@ def settings(config: Config, seed: int) -> Record:
         "data": config.tasks.kind == "data",
         "places": {place: place in config.tasks.places for place in get_args(Place)},
     }
-    tree["market"] = config.market.model_dump(exclude={"demand"})
+    tree["market"] = config.market.model_dump() | {"demand": -1 if demand is None else demand}
     tree["attack"]["relay_share"] = config.attack.share * (config.attack.kind == "relay")
     tree["groups"]["wide"] = config.wide_matching
     clear, blocked = _path_losses(config)

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from fedvec.config import Config
 from fedvec.groups.matching import form_groups
+from fedvec.world.graph_tasks import GRAPHS, GROUP, REQUEST
 from fedvec.world.settings import settings
-from fedvec.world.trade import GRAPHS, GROUP, OFFER, REQUEST
+from fedvec.world.trade import OFFER
 
 S = settings(Config(), 0)
 RANGE_M, SPEED_MPS, THRESHOLD = 500, 5, 0.9
@@ -23,8 +24,9 @@ def draw(seed, uavs, ugvs):
     offers["group_vms"] = rng.integers(0, 6, ugvs)
     requests["wanted"] = rng.random(uavs) < 0.9
     requests["bits"] = rng.uniform(2e5, 1e6, (uavs, 5))
-    requests["rate_bps"] = 10 ** rng.uniform(5, 7.5, (uavs, 4))
-    requests["choices"] = rng.integers(-1, ugvs, (uavs, 4))
+    requests["rate_bps"][:, :4] = 10 ** rng.uniform(5, 7.5, (uavs, 4))
+    requests["count"], requests["choices"][:, :4] = 4, rng.integers(-1, ugvs, (uavs, 4))
+    requests["liking"][..., :4] = (requests["choices"][:, None, :4] >= 0) / np.arange(1, 5)
     for exchange_s in requests["exchange_s"]:
         for one, other in rng.choice(GRAPHS):
             exchange_s[one, other] = exchange_s[other, one] = rng.uniform(0.1, 0.3) * (one != other)
@@ -68,6 +70,7 @@ def test_each_uav_in_turn_gets_its_favourite_feasible_group(seed, uavs, ugvs, tu
 
 def test_uavs_take_turns_at_a_ugv_that_holds_one_group():
     requests, offers = draw(0, 3, 1)
+    requests["liking"] = 1
     requests["wanted"], requests["choices"], offers["group_vms"] = 1, 0, 9
     assert [np.flatnonzero(formed(requests, offers, turn)[:, 0] == 0).tolist() for turn in range(4)] == [
         [0],

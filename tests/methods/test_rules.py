@@ -4,10 +4,11 @@ import pytest
 from fedvec.config.loading import load_config
 from fedvec.methods.rules import RULES, Constants, Situation
 from fedvec.world.actions import checked
-from fedvec.world.observations import FEATURES, FLIGHT, OWN, PARTNER, SERVER, Buyer, Flight, Partner, Server
+from fedvec.world.observations import FLIGHT, OWN, PARTNER, SERVER, Buyer, Flight, Partner, Server, features
 from fedvec.world.settings import settings
 
-CITY = settings(load_config("city", {}), 0)
+CONFIG = load_config("city", {})
+CITY = settings(CONFIG, 0)
 DEFAULTS = Constants()
 ODD = Constants(upload_weight=0.7, queue_weight=2.0, local_weight=0.5, distrust_weight=3.0, margin=2.0)
 
@@ -16,11 +17,11 @@ def act(kind, rule, obs, constants=DEFAULTS):
     obs, rng = np.asarray(obs, np.float32), np.random.default_rng(0)
     actions = RULES[kind][rule](Situation(CITY, constants, obs, lambda width: rng.random((len(obs), width))))
     assert actions.dtype == np.float32
-    return checked(kind, actions, len(obs))
+    return checked(CONFIG, kind, actions, len(obs))
 
 
 def blank(kind, rows=1):
-    return np.zeros((rows, FEATURES[kind]), np.float32)
+    return np.zeros((rows, features(CONFIG, kind)), np.float32)
 
 
 def tasks(count):
@@ -103,7 +104,9 @@ def test_random_sends_whole_tasks_evenly_to_the_places_in_range():
     ],
 )
 def test_a_rule_that_always_does_the_same(kind, rule, action):
-    assert act(kind, rule, np.random.default_rng(0).random((3, FEATURES[kind]))).tolist() == [action] * 3
+    assert (
+        act(kind, rule, np.random.default_rng(0).random((3, features(CONFIG, kind)))).tolist() == [action] * 3
+    )
 
 
 def test_backlog_buys_a_unit_for_each_25_ms_of_recent_wait_up_to_its_own_cores():

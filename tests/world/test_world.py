@@ -156,7 +156,7 @@ def test_a_server_out_of_range_shows_as_zeros_and_loses_the_task(game):
 @pytest.mark.parametrize(
     ("kind", "action"),
     [
-        ("vehicle", (5, 0)),
+        ("vehicle", (6, 0)),
         ("vehicle", (1, -0.5)),
         ("vehicle", (np.nan, 0)),
         ("vehicle", (1,)),

@@ -15,7 +15,7 @@ from fedvec.arrays import Floats, Ints
 from fedvec.config import KINDS, Kind
 from fedvec.config.loading import load_config
 from fedvec.kernel import kernel
-from fedvec.methods.options import OPTIONS, in_reach
+from fedvec.methods.options import OPTIONS, in_reach, option_count
 from fedvec.methods.rules import RULES, Constants, Rule, Situation
 from fedvec.runs.bench.measure import Row, cpu_seconds
 from fedvec.runs.bench.peers import run_peer
@@ -33,15 +33,15 @@ MPE, MPE_STEPS, MPE_ENVS = "MPE_simple_spread_v3", 200_000, (64, 1024, 4096, 16_
 
 def random_option(now: Situation) -> Floats:
     """Any option in reach, each as likely as the next."""
-    return OPTIONS.take(_in_reach_at(now.obs, now.draw(1)), axis=0)
+    return OPTIONS.take(_in_reach_at(now.obs, now.draw(1), option_count(now.obs.shape[1])), axis=0)
 
 
 @kernel
-def _in_reach_at(obs: Floats, draws: Floats) -> Ints:
+def _in_reach_at(obs: Floats, draws: Floats, described: int) -> Ints:
     chosen, options = np.empty(len(obs), np.int64), np.empty(len(OPTIONS), np.int64)
     for row in range(len(obs)):
         count = 0
-        for option in range(len(OPTIONS)):
+        for option in range(described):
             options[count] = option
             count += in_reach(obs, row, option)
         chosen[row] = options[int(draws[row, 0] * count)]
