@@ -17,8 +17,8 @@ from fedvec.world.world import Router
 MOST_DISTORTION = 0.5
 """Inequality 17's (λ + H) / 4, with both at 1."""
 
-_STRANGER_FORWARDS, _STRANGER_PACKETS = 0.8, 0.25  # a prior on the forwarding ratio, and its weight
-_USUAL_VALUE, _VALUE_VARIANCE = 0.5, 0.05  # a prior on what a neighbour advertises
+_STRANGER_FORWARDS, _STRANGER_PACKETS = 0.5, 0.25  # a prior on the forwarding ratio, and its weight
+_USUAL_VALUE, _VALUE_VARIANCE = 0.1, 0.01  # a prior on what a neighbour advertises
 
 
 class Hellos(NamedTuple):
