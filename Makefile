@@ -2,10 +2,13 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 
-.PHONY: run test test-cluster lint setup
+.PHONY: run superlink test test-cluster lint setup
 
 run: setup
 	$(BIN)/fedvec run $(ARGS)
+
+superlink: setup
+	$(BIN)/python agents/flower_app/superlink.py $(ARGS)
 
 test: setup
 	tests/loopback-only $(BIN)/pytest $(ARGS)
