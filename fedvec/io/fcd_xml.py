@@ -18,6 +18,7 @@ from lxml import etree
 
 from fedvec.io.files import as_text, file_error
 from fedvec.io.rows import Rows
+from fedvec.io.tally import Tally
 
 BLOCK_CHARS = 1 << 20
 MAX_MARKUP_CHARS = 1 << 20
@@ -32,16 +33,18 @@ _TAGS = re.compile(
     rf"|((?:vehicle|/?timestep)(?=[\s/>]){_ATTRIBUTES}\s*/?|{_ASIDE}))",
     re.DOTALL | re.ASCII,
 )
+_MEMBERS = re.compile(rf"<(timestep|vehicle|person|container)(?=[\s/>])({_ATTRIBUTES})")
 
 
 def is_xml(head: bytes) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
 
 
-def xml_rows(path: Path, stream: io.BufferedReader) -> Iterator[Rows]:
+def xml_rows(path: Path, stream: io.BufferedReader, tally: Tally | None = None) -> Iterator[Rows]:
     """Batches with the columns time, id, x and y."""
     time = None
     root = None
+    last_tag = ""
     with as_text(path, stream) as text:
         for block, line in _checked_blocks(path, text):
             if root is None:
@@ -52,7 +55,22 @@ def xml_rows(path: Path, stream: io.BufferedReader) -> Iterator[Rows]:
                     )
                     raise file_error(path, cause)
             rows, time = _vehicles(path, block, line, time)
+            if tally:
+                last_tag = _count_others(block, last_tag, tally)
             yield rows
+    if tally:
+        tally.counts["empty_steps"] += last_tag == "timestep"
+
+
+def _count_others(block: str, last_tag: str, tally: Tally) -> str:
+    """Note the persons, containers and empty steps. Gives the block's last tag, for the next one."""
+    for tag, attributes in _MEMBERS.findall(_ASIDES.sub("", block)):
+        if tag == "timestep":
+            tally.counts["empty_steps"] += last_tag == tag
+        elif tag != "vehicle":
+            tally.add_others(tag, [_attributes(attributes).get("id", "")])
+        last_tag = tag
+    return last_tag
 
 
 def _vehicles(path: Path, block: str, line: int, time: str | None) -> tuple[Rows, str | None]:

@@ -43,7 +43,9 @@ class Rows:
 
     def text(self, name: str) -> pa.Array:
         """The column without space around its values; a missing value is ""."""
-        text = pc.utf8_trim_whitespace(self.cells[name].cast(pa.string()))
+        text = self.cells[name].cast(pa.string())
+        if _may_be_padded(text):
+            text = pc.utf8_trim_whitespace(text)
         return text.fill_null("") if text.null_count else text
 
     def filled(self, name: str) -> Bools:
@@ -96,6 +98,12 @@ class Rows:
             row = int(good.argmin())
             value = self.text(name)[row].as_py()
             raise self.error(row, f"{name} is {value[:40]!r}, {complaint}" if value else f"{name} is missing")
+
+
+def _may_be_padded(text: pa.Array) -> bool:
+    """Whether any byte is a space, a control or not ASCII, which is far quicker to see than to trim."""
+    data = text.buffers()[2]
+    return data is not None and np.frombuffer(data, np.int8).min(initial=127) <= ord(" ")
 
 
 def _flags(values: Bools | pa.Array) -> Bools:

@@ -14,6 +14,7 @@ from fedvec.arrays import Bools, Floats, Ints
 from fedvec.io.files import file_error
 from fedvec.io.maps import MAX_EXTENT_M, METRES_PER_DEGREE, make_map, on_globe
 from fedvec.io.rows import Rows
+from fedvec.io.tally import Tally
 from fedvec.io.trace import Trace
 
 Coordinates = Literal["auto", "metres", "degrees"]
@@ -24,6 +25,8 @@ MAX_TIME_S = 1e11
 FASTEST_M_S = 200.0
 SLOWEST_M_S = 0.05
 """Between these lies the median speed of vehicles that move at all."""
+SAME_FIX_M = 60.0
+"""What a vehicle drives within a second, the tick of most GPS logs."""
 _NAMES_AT_ONCE = 1 << 20
 _PAIRS_TO_JUDGE = 100_000
 
@@ -31,8 +34,9 @@ _PAIRS_TO_JUDGE = 100_000
 class Samples:
     """28 bytes a sample, in buffers that grow in place."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, tally: Tally | None = None, gps: bool = False) -> None:
+        """With `gps`, x and y are fixes in degrees, of which a receiver may give two in one tick."""
+        self._path, self._tally, self._gps = path, tally, gps
         self._names = pa.array([], pa.string())
         self._waiting: list[pa.Array] = []
         self._vehicle = array("i")
@@ -85,10 +89,15 @@ class Samples:
         same_vehicle = vehicle[1:] == vehicle[:-1]
         repeated = same_vehicle & (time_s[1:] == time_s[:-1])
         if repeated.any():
-            if (clash := repeated & ((x[1:] != x[:-1]) | (y[1:] != y[:-1]))).any():
-                i = clash.argmax()
+            twins = np.flatnonzero(repeated)
+            apart = np.hypot(x[twins + 1] - x[twins], y[twins + 1] - y[twins])
+            if (clash := apart > self._gps * SAME_FIX_M / METRES_PER_DEGREE).any():
+                i = twins[clash.argmax()]
                 places = f"at {time_s[i]} s: ({x[i]}, {y[i]}) and ({x[i + 1]}, {y[i + 1]})"
                 raise file_error(path, f"vehicle {names[vehicle[i]]!r} is at two places {places}")
+            if self._tally:
+                self._tally.counts.update(duplicate_rows=int((apart == 0).sum()))
+                self._tally.counts.update(repeated_fixes=int((apart > 0).sum()))
             kept = np.append(True, ~repeated)
             vehicle, time_s, x, y = vehicle[kept], time_s[kept], x[kept], y[kept]
             same_vehicle = same_vehicle[~repeated]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fedvec.arrays import Floats
-from fedvec.io.columns import Columns
+from fedvec.io.columns import LATITUDE, LONGITUDE, Columns
 from fedvec.io.files import file_error, open_bytes
 from fedvec.io.maps import MAX_EXTENT_M, make_map, on_globe, to_map
 from fedvec.io.table import read_table
@@ -15,15 +15,14 @@ MAX_SITES = 1_000_000
 MAX_GAP_M = 10_000.0
 """Some site must be this close to a trace's map, or the two files are not about one place."""
 
-_LONGITUDE = ("longitude", "lon", "long", "lng", "longitude_deg", "lon_deg")
-_LATITUDE = ("latitude", "lat", "latitude_deg", "lat_deg")
+_NAME = ("name", "site_id", "id", "site")
 _X = ("x", "x_m")
 _Y = ("y", "y_m")
 
 
 def read_sites(path: Path, frame: Frame | None) -> Floats:
     """Positions in metres, in the file's order, on the frame's map or else on their own. [sites, 2]"""
-    x, y, degrees = _read_coordinates(path, prefer_degrees=frame is not None and frame.geographic)
+    x, y, degrees, _ = site_coordinates(path, prefer_degrees=frame is not None and frame.geographic)
     looks_like_degrees = on_globe(x, y).all() and 0 < max(np.ptp(x), np.ptp(y)) < 1
     if not degrees and frame is not None and frame.geographic:
         if not on_globe(x, y).all():
@@ -57,13 +56,13 @@ def read_sites(path: Path, frame: Frame | None) -> Floats:
     return sites_m
 
 
-def _read_coordinates(path: Path, prefer_degrees: bool) -> tuple[Floats, Floats, bool]:
-    """The two columns, and whether their names say degrees. A file may have both pairs."""
+def site_coordinates(path: Path, prefer_degrees: bool = False) -> tuple[Floats, Floats, bool, int]:
+    """The two columns, whether their names say degrees, and how many named sites have no position."""
     columns = Columns(
-        required={"x": ("x", "longitude", *_X, *_LONGITUDE), "y": ("y", "latitude", *_Y, *_LATITUDE)},
-        optional={"longitude": _LONGITUDE, "latitude": _LATITUDE, "x_m": _X, "y_m": _Y},
+        required={"x": ("x", "longitude", *_X, *LONGITUDE), "y": ("y", "latitude", *_Y, *LATITUDE)},
+        optional={"longitude": LONGITUDE, "latitude": LATITUDE, "name": _NAME, "x_m": _X, "y_m": _Y},
     )
-    parts, count, degrees = [], 0, False
+    parts, count, degrees, unplaced = [], 0, False, 0
     with open_bytes(path) as stream:
         for rows in read_table(path, stream, columns):
             has_degrees = {"longitude", "latitude"} <= rows.cells.keys()
@@ -74,7 +73,9 @@ def _read_coordinates(path: Path, prefer_degrees: bool) -> tuple[Floats, Floats,
                 )
             degrees = has_degrees and (prefer_degrees or not has_metres)
             east, north = ("longitude", "latitude") if degrees else ("x", "y")
-            rows = rows.keep(rows.filled(east) | rows.filled(north))
+            placed = rows.filled(east) | rows.filled(north)
+            unplaced += int((rows.filled("name") & ~placed).sum()) if "name" in rows.cells else 0
+            rows = rows.keep(placed)
             x, y = rows.numbers(east), rows.numbers(north)
             if degrees and not (possible := on_globe(x, y)).all():
                 i = int(possible.argmin())
@@ -88,4 +89,4 @@ def _read_coordinates(path: Path, prefer_degrees: bool) -> tuple[Floats, Floats,
     if not count:
         raise file_error(path, "has no sites below its header")
     x, y = np.concatenate(parts, axis=1)
-    return x, y, degrees
+    return x, y, degrees, unplaced

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from itertools import chain, product
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from fedvec.io.columns import Columns
+from fedvec.io.columns import Columns, MissingColumns
 from fedvec.io.files import as_text, file_error
 from fedvec.io.rows import Rows
 
@@ -23,6 +22,7 @@ BLOCK_CHARS = MAX_LINE_CHARS
 """No larger, so that only a block's last line can be too long."""
 
 _TOTALS = re.compile(r'\W*(grand total|totals?|sum)[": ]*[;,\t|]', re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,13 @@ def _batches(path: Path, text: io.TextIOWrapper, columns: Columns) -> Iterator[R
     header = _find_header(path, top.split("\n", MAX_TITLE_LINES + 1)[: MAX_TITLE_LINES + 1], columns)
     line = header.line + 1
     block = "".join(top.split("\n", header.line)[header.line :]) or _read_block(path, text, line, BLOCK_CHARS)
+    numeric = columns.numeric
     while block:
-        if (rows := _regular_rows(path, block, line, header)) is not None:
+        rows = _regular_rows(path, block, line, header, numeric)
+        if rows is None and numeric:
+            rows = _regular_rows(path, block, line, header, ())
+            numeric = numeric if rows is None else ()
+        if rows is not None:
             line += len(rows)
         else:
             rows = _irregular_rows(path, block, line, header)
@@ -70,12 +75,11 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
     filled = [(number, line.strip(" ")) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
         raise file_error(path, f"the file is empty, or starts with over {MAX_TITLE_LINES} empty lines")
+    if columns.order:
+        return _above_first_row(path, filled, columns)
     best = None
     for (number, line), separator in chain(product(filled, ";\t,|"), product(reversed(filled), " ")):
-        try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            cells = [line]
+        cells = _split(line, separator)
         missing = len(columns.missing(columns.match(cells[:MAX_COLUMNS])))
         if best is None or missing < best[0]:
             best = missing, number, separator, cells
@@ -86,31 +90,65 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
     if len(cells) > MAX_COLUMNS:
         raise file_error(path, f"has more than the limit of {MAX_COLUMNS:,} columns", f"line {number}")
     found = columns.require(path, cells, f"line {number}")
-    while not cells[-1].strip():
-        cells.pop()
-    return _Header(number, separator, len(cells), found)
+    return _Header(number, separator, _width(cells), found)
 
 
-def _regular_rows(path: Path, block: str, line: int, header: _Header) -> Rows | None:
-    """The fast way, for a block in which every line is one full row. None for any other."""
+def _above_first_row(path: Path, filled: list[tuple[int, str]], columns: Columns) -> _Header:
+    """Where a header of `columns.order` would be: above the first line that mostly has numbers there."""
+    found, lines = columns.require(path, columns.order), [(n, line) for n, line in filled if line[0] != "#"]
+    for at, separator in chain(product(range(len(lines)), ";\t,|"), product(range(len(lines)), " ")):
+        number, cells = lines[at][0], _split(lines[at][1], separator)
+        numbers = sum(bool(_NUMBER.fullmatch(cells[i])) for i in found.values() if i < len(cells))
+        dated = any(re.search(r"\d:\d\d", cell) for cell in cells)
+        if not len(columns.order) <= len(cells) <= MAX_COLUMNS or numbers + dated < 2:
+            continue
+        titled = at > 0 and _width(_split(lines[at - 1][1], separator)) == len(columns.order)
+        if columns.guessed and (titled or _width(cells) > len(columns.order)):
+            break
+        header = _split(lines[at - 1][1], separator) if at else []
+        width = max(len(columns.order), _width(cells), _width(header) * (len(header) == len(cells)))
+        return _Header(number - 1, separator, width, found)
+    raise MissingColumns(str(file_error(path, f"has no row of the form {','.join(columns.order)}")))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def _width(cells: list[str]) -> int:
+    """Without spare separators at the end."""
+    return max((at for at, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _regular_rows(
+    path: Path, block: str, line: int, header: _Header, numeric: tuple[str, ...]
+) -> Rows | None:
+    """The fast way, for a block in which every line is one full row, or empty. None for any other."""
     quoted = '"' in block
     odd_quotes = quoted and (block.count('"') % 2 or ' "' in block)
     if odd_quotes or header.separator == " " or not block.endswith("\n"):
         return None
     data = block.encode()
     names = [str(index) for index in range(header.width)]
-    types = {names[index]: pa.string() for index in header.found.values()}
+    types = {names[at]: pa.float64() if name in numeric else pa.string() for name, at in header.found.items()}
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(data),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(delimiter=header.separator, quote_char='"' if quoted else False),
-            arrow_csv.ConvertOptions(include_columns=list(types), column_types=types, check_utf8=False),
+            arrow_csv.ParseOptions(
+                delimiter=header.separator, quote_char='"' if quoted else False, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=list(types), column_types=types, check_utf8=False, null_values=[""]
+            ),
             memory_pool=pa.system_memory_pool(),  # reuses one block's pages for the next
         )
     except pa.ArrowInvalid:
         return None
-    if not len(table) or len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+    if not len(table) or (quoted and len(table) != block.count("\n")):
         return None
     cells = {name: table[names[index]].chunk(0) for name, index in header.found.items()}
     return Rows(path, cells, lambda row: f"line {line + row}", decimal_comma=header.separator == ";")

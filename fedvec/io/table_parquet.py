@@ -26,6 +26,8 @@ _PLAIN_TYPES = (
     pa.types.is_large_string,
     pa.types.is_string_view,
     pa.types.is_null,
+    pa.types.is_timestamp,
+    pa.types.is_date,
 )
 
 
@@ -44,7 +46,10 @@ def _batches(path: Path, source: Path, columns: Columns) -> Iterator[Rows]:
         metadata = pq.read_metadata(source)
         schema = metadata.schema.to_arrow_schema()
         header = schema.names
-        headings = {name: header[index] for name, index in columns.require(path, header).items()}
+        if len(columns.order) > len(header):
+            raise file_error(path, f"has {len(header)} columns, too few for {','.join(columns.order)}")
+        found = columns.require(path, header if columns.guessed else columns.order or header)
+        headings = {name: header[index] for name, index in found.items()}
         for heading in headings.values():
             _check_type(path, schema.field(heading))
         # Not group.column(i): on damaged statistics it aborts the process.

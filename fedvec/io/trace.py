@@ -42,3 +42,8 @@ class Trace:
     extent_m: tuple[float, float]
     """The bounding box's width and height."""
     frame: Frame
+
+    @property
+    def driven_gap_s(self) -> float:
+        """The longest interval between two samples in which a vehicle is taken to drive on."""
+        return max(10.0, 3 * self.step_s)

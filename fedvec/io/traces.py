@@ -1,58 +1,44 @@
-"""Reads SUMO floating-car data (FCD) from XML, CSV or Parquet."""
+"""Reads a trace from any of the formats that hold one."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from io import BufferedReader
 from pathlib import Path
 
-from fedvec.io.columns import Columns
 from fedvec.io.fcd_xml import is_xml, xml_rows
-from fedvec.io.files import file_error, open_bytes
-from fedvec.io.rows import Rows
+from fedvec.io.files import open_bytes
+from fedvec.io.ns2 import is_ns2, read_ns2
 from fedvec.io.samples import Coordinates, Samples
-from fedvec.io.table import read_table
+from fedvec.io.sumo import is_scenario, simulated
+from fedvec.io.tally import Tally
 from fedvec.io.trace import Trace
+from fedvec.io.trace_tables import read_trace_table
 
 
-def _headings(name: str) -> tuple[str, ...]:
-    """In a table, SUMO gives all kinds the same columns, and names them after the kind that came first."""
-    return f"vehicle_{name}", name, f"person_{name}", f"container_{name}"
+def read_trace(
+    path: Path, coordinates: Coordinates = "auto", columns: Sequence[str] = (), tally: Tally | None = None
+) -> Trace:
+    """The vehicles in SUMO floating-car data, a SUMO scenario, an ns-2 movement file or a GPS table.
 
-
-_REQUIRED = {"time": ("timestep_time", "time"), **{name: _headings(name) for name in ("id", "x", "y")}}
-_NOT_VEHICLES = ("DEFAULT_PEDTYPE", "DEFAULT_CONTAINERTYPE")
-
-
-def read_trace(path: Path, coordinates: Coordinates = "auto") -> Trace:
-    """The vehicles in an FCD file. Its content tells its format; its name does not matter."""
-    samples = Samples(path)
+    The content tells the format. `columns` names a table's columns in order, in place of its header.
+    `tally` is told what else the file holds, which takes longer.
+    """
     with open_bytes(path) as stream:
-        xml = is_xml(stream.peek())
-        samples.extend(xml_rows(path, stream) if xml else _rows_on_lanes(path, stream))
-    if not xml and not len(samples):
-        with open_bytes(path) as stream:
-            samples.extend(_rows_of_vehicle_types(path, stream))
+        head = stream.peek()
+        if is_scenario(path, head):
+            with simulated(path) as fcd, open_bytes(fcd) as output:
+                return _read_xml(path, output, coordinates, tally, "sumo-scenario")
+        if is_xml(head):
+            return _read_xml(path, stream, coordinates, tally, "fcd-xml")
+        if is_ns2(head):
+            return read_ns2(path, stream, coordinates, tally)
+    return read_trace_table(path, coordinates, columns, tally)
+
+
+def _read_xml(
+    path: Path, stream: BufferedReader, coordinates: Coordinates, tally: Tally | None, name: str
+) -> Trace:
+    if tally:
+        tally.format = name
+    samples = Samples(path, tally)
+    samples.extend(xml_rows(path, stream, tally))
     return samples.into_trace(coordinates)
-
-
-def _rows_on_lanes(path: Path, stream: BufferedReader) -> Iterator[Rows]:
-    """Only vehicles have a lane: persons, containers and steps with nobody in them do not."""
-    for rows in read_table(path, stream, Columns(_REQUIRED, {"lane": _headings("lane")})):
-        if "lane" not in rows.cells:
-            return
-        yield rows.keep(rows.filled("lane"))
-
-
-def _rows_of_vehicle_types(path: Path, stream: BufferedReader) -> Iterator[Rows]:
-    """For a table with no lanes, from a mesoscopic run or with chosen attributes."""
-    columns = Columns(_REQUIRED, {"type": _headings("type"), "vehicle": ("vehicle_id", "id")})
-    for rows in read_table(path, stream, columns):
-        if "vehicle" not in rows.cells:
-            raise file_error(
-                path,
-                "has no vehicles that a lane tells apart from its persons or containers; "
-                "write it as XML, or with SUMO's --person-fcd-output",
-            )
-        wanted = rows.filled("id") | rows.filled("x") | rows.filled("y")
-        if "type" in rows.cells:
-            wanted &= ~rows.among("type", _NOT_VEHICLES)
-        yield rows.keep(wanted)

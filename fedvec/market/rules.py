@@ -1,4 +1,4 @@
-"""Ways to clear one auction. Each maps an `Auction` to its winners, their payments and the units left over."""
+"""Ways to clear one auction. Each maps `Bids` to the winners and their payments."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -72,7 +72,13 @@ def market_rule(name: str) -> Rule:
     own = plugins.load("market.rule", name)
 
     def checked(bids: Bids) -> tuple[Bools, Floats]:
-        won, payments = map(np.asarray, own(bids))
+        try:
+            won, payments = own(bids)
+            won, payments = np.asarray(won), np.asarray(payments, float)
+        except Exception as error:
+            raise InputError(
+                f"market.rule={name} must give (won, payments): {plugins.blame(error)}"
+            ) from None
         if (
             won.dtype != bool
             or not won.shape == payments.shape == bids.price.shape
