@@ -16,7 +16,7 @@ _STREAM = np.zeros(1, np.int64)
 
 
 def laplace(values: Floats, sensitivity: float, epsilon: float, uniforms: Floats) -> Floats:
-    """ε-private for values that differ by at most `sensitivity` in the L1 norm. One uniform for each value."""
+    """ε-private for values at most `sensitivity` apart in the L1 norm. One uniform for each value."""
     _check_epsilon(epsilon)
     centred = uniforms - 0.5
     return values - sensitivity / epsilon * np.sign(centred) * np.log1p(-2 * np.abs(centred))
