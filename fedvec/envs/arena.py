@@ -1,0 +1,184 @@
+"""Episodes of one world, as arrays: what all the adapters share."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedvec.arrays import Bools, Floats, Ints
+from fedvec.config import DECISIONS, KINDS, Kind, plugins
+from fedvec.config.loading import Overrides, load_config, parse, read_keys, with_overrides
+from fedvec.envs.spaces import controls
+from fedvec.errors import InputError
+from fedvec.market.rules import market_rule
+from fedvec.methods.routing import router
+from fedvec.methods.rules import RULES, WIDE_RULES, Constants, Rule, Situation
+from fedvec.runtime.coordinator import deal
+from fedvec.world.draws import Purpose, uniforms
+from fedvec.world.layout import build_layout
+from fedvec.world.movement import Replay
+from fedvec.world.world import Seen, World
+
+DRAWS = 1000
+"""Worlds to try for one in which an agent has something to decide."""
+
+
+class Arena:
+    """The kinds in `agents` are the caller's to play. Every other agent follows a rule."""
+
+    def __init__(
+        self,
+        scenario: str | Path = "city",
+        overrides: Overrides = (),
+        agents: Kind | Sequence[Kind] = ("vehicle",),
+        slots: int | None = None,
+        held_out: bool = False,
+        continuous: bool = False,
+    ) -> None:
+        self.config = config = with_overrides(load_config(scenario, overrides), {"districts": 1})
+        kinds = [agents] if isinstance(agents, str) else list(agents)
+        if unknown := [kind for kind in kinds if kind not in KINDS]:
+            raise InputError(f"agents: {unknown[0]} is not one of {', '.join(KINDS)}")
+        self.slots = config.time.round_slots if slots is None else slots
+        if not isinstance(self.slots, int) or self.slots < 1:
+            raise InputError(f"slots={slots}: it should be a whole number, at least 1")
+        self.layout, self._held_out = build_layout(config), held_out
+        self.controls = {kind: controls(config, kind, continuous) for kind in KINDS if kind in kinds}
+        self.counts = {kind: self.layout.counts[kind] for kind in self.controls}
+        self.first_seed = config.seed if "seed" in read_keys(scenario) | parse(overrides) else None
+        """For a first `reset` that has no seed of its own."""
+        self._rules = {kind: self._rule(kind) for kind in KINDS}
+        self._market_rule, self._constants = market_rule(config.market.rule), Constants()
+        self.over = True
+        self.figures: dict[str, float] = {}
+        """Over all tasks of the last finished episode, whoever decided on them."""
+
+    def reset(self, rng: np.random.Generator) -> None:
+        config = self.config
+        self.world = world = World(config, self.layout, int(rng.integers(2**63)), 0, self._held_out)
+        world.router = router(config, config.methods.routing, world.s, None)
+        self.enters, self._leaves = self._stays()
+        self._unsettled = np.zeros(len(world.vehicles), np.int64)
+        self._earned = {kind: np.zeros(count) for kind, count in self.counts.items()}
+        self.seen: dict[Kind, Seen] = world.observe()
+        self.over = False
+
+    def step(self, actions: Mapping[Kind, Any], rows: Ints | None = None) -> None:
+        """Let a slot pass. `actions` has one for each agent in `seen`, or for the vehicles in `rows` of it.
+
+        After the last slot the queues drain, so that every task is paid for.
+        """
+        self.check_running()
+        world = self.world
+        chosen = {kind: self._choose(kind, seen, actions, rows) for kind, seen in self.seen.items()}
+        self._unsettled[self.seen["vehicle"].agents] += 1
+        if orders := world.step(chosen):
+            world.settle(deal(world.s, orders, world.slot - 1, self._market_rule))
+        if world.slot < self.slots:
+            self.seen = world.observe()
+        else:
+            self._finish()
+        self._credit()
+
+    def check_running(self) -> None:
+        if self.over:
+            raise RuntimeError("No episode is running: call reset()")
+
+    def take_rewards(self, kind: Kind) -> Floats:
+        """What each agent has earned since the last call."""
+        earned, self._earned[kind] = self._earned[kind], np.zeros(self.counts[kind])
+        return earned
+
+    def observations(self, kind: Kind) -> Floats:
+        """A row for every agent of the kind: zeros for one with nothing to decide."""
+        obs = np.zeros((self.counts[kind], *self.controls[kind].observations.shape), np.float32)
+        if seen := self.seen.get(kind):
+            obs[seen.agents] = seen.obs
+        return obs
+
+    def gone(self) -> Bools:
+        """The vehicles that will not drive again in this episode, and whose every task has been paid for."""
+        return (self._leaves <= min(self.world.slot, self.slots - 1)) & (self._unsettled == 0)
+
+    def live(self, kind: Kind) -> Bools:
+        if kind != "vehicle":
+            return np.ones(self.counts[kind], bool)
+        return (self.enters <= min(self.world.slot, self.slots - 1)) & ~self.gone()
+
+    def _rule(self, kind: Kind) -> Rule:
+        """The one that the config names. The first stands in for a method that would need training."""
+        name = self.config.methods.of(kind)
+        if plugins.is_plugin(name):
+            raise InputError(f"methods.{DECISIONS[kind]}={name}: an adapter takes only a built-in rule")
+        return (RULES[kind] | WIDE_RULES.get(kind, {})).get(name) or next(iter(RULES[kind].values()))
+
+    def _choose(self, kind: Kind, seen: Seen, actions: Mapping[Kind, Any], rows: Ints | None) -> Floats:
+        rule, own = self._rules[kind], kind in actions and len(seen.agents) > 0
+        if own and kind != "vehicle":
+            return self.controls[kind].decode(actions[kind], seen.obs)
+        if own and rows is None:
+            rule = RULES[kind]["local"]  # only its change of pseudonym is kept
+        world = self.world
+        draw = partial(uniforms, world.seed, Purpose.ACTION + KINDS.index(kind), seen.agents, world.slot)
+        chosen = rule(Situation(world.s, self._constants, seen.obs, draw))
+        if own:
+            at = slice(None) if rows is None else rows
+            chosen[at, :2] = self.controls[kind].decode(actions[kind], seen.obs[at])
+        return chosen
+
+    def _stays(self) -> tuple[Ints, Ints]:
+        """The first slot of each vehicle, and the one after its last. No action changes a trace."""
+        world, traffic = self.world, self.layout.traffic
+        enters, leaves = np.zeros(len(world.vehicles), np.int64), np.full(len(world.vehicles), self.slots)
+        if isinstance(traffic, Replay):
+            vehicles, enters, leaves = world.vehicles.copy(), leaves, enters
+            for slot in range(self.slots):
+                traffic.move(world.s, vehicles, world.ids, slot, self._held_out)
+                present = np.flatnonzero(vehicles["present"])
+                enters[present], leaves[present] = np.minimum(enters[present], slot), slot + 1
+        enters[self.layout.idle] = self.slots  # they sell their processors, and have no tasks
+        return enters, leaves
+
+    def _credit(self) -> None:
+        rewards = self.world.rewards.take()
+        kinds, agents, amounts = rewards["kind"], rewards["agent"], rewards["reward"]
+        for kind, earned in self._earned.items():
+            own = kinds == KINDS.index(kind)
+            earned += np.bincount(agents[own], amounts[own], len(earned))
+            if kind == "vehicle":
+                self._unsettled -= np.bincount(agents[own], minlength=len(earned))
+
+    def _finish(self) -> None:
+        world = self.world
+        for _ in range(self.config.longest_deadline_slots + 1):
+            world.observe(new_tasks=False)
+            world.step({})
+        tally = world.take_tally()[0]
+        tasks = tally["done"] + tally["late"] + tally["lost"]
+        totals = {
+            "cost": tally["cost"],
+            "mean_delay_s": tally["delay_s"],
+            "miss_rate": tasks - tally["done"],
+            "energy_j": tally["energy_j"],
+        }
+        self.figures = {name: float(total / max(tasks, 1)) for name, total in totals.items()}
+        self.figures["tasks"] = float(tasks)
+        self.seen, self.over = {}, True
+
+
+def rule_figures(
+    scenario: str | Path = "city",
+    overrides: Overrides = (),
+    *,
+    seed: int,
+    slots: int | None = None,
+    held_out: bool = False,
+) -> dict[str, float]:
+    """The `figures` of the episode that `reset(seed=seed)` starts, when every agent follows a rule."""
+    arena = Arena(scenario, overrides, (), slots, held_out)
+    arena.reset(np.random.default_rng(seed))
+    while not arena.over:
+        arena.step({})
+    return arena.figures
