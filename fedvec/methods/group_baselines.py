@@ -14,7 +14,7 @@ _RULED_OUT = -1e4
 
 
 class _Ranker(Matcher):
-    """Scores each UGV by one linear layer. A ranking's first places, one for each subtask, earn its reward."""
+    """Scores each UGV by one linear layer. A ranking's first five places earn its reward."""
 
     sees_records = False
 

@@ -56,7 +56,7 @@ class Spatial(nn.Module):
 
 
 class Temporal(nn.Module):
-    """Attention of a UGV's embedding over its last jobs (eq. 20 and 22). A job's key is its outcome and age."""
+    """Attention of a UGV's embedding over its last jobs (eq. 20 and 22). Keys are outcome and age."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -119,7 +119,7 @@ class TrustGnn(Matcher):
 
 
 class Hierarchical(TrustGnn):
-    """The whole trust matrix goes to the coordinator, which matches on two levels, the worst-off UAV first."""
+    """The coordinator gets the whole trust matrix, and matches on two levels, worst-off UAV first."""
 
     in_time = True
 
@@ -132,7 +132,7 @@ class Hierarchical(TrustGnn):
 
 
 def later_conduct(news: Tensor) -> tuple[Tensor, Tensor]:
-    """Whether there is news of each UGV after each step, and whether none of it is bad. [..., steps, UGVs]."""
+    """Whether there is news of each UGV after each step, and whether all is good. [..., steps, UGVs]."""
 
     def later(events: Tensor) -> Tensor:
         return events.sum(-2, keepdim=True) > events.cumsum(-2)

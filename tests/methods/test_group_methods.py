@@ -24,7 +24,7 @@ def made(kind):
 
 
 def strangers(*leading):
-    """Observations of equal subtasks and of equal UGVs that have had no job, and a view that writes to them."""
+    """Equal subtasks and equal UGVs that have had no job, and a view that writes to them."""
     obs = torch.zeros(*leading, features(CONFIG, "uav"))
     view = view_of(CONFIG, obs)
     view.goals[:] = torch.tensor([0.5, 0.3, 0.8, 1.0, 0.8])
