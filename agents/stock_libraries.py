@@ -15,7 +15,7 @@ import torch
 from fedvec.envs import rule_figures, single_env, vector_env
 
 SLOTS, TEST_SEEDS = 128, range(1000, 1005)
-SETTINGS = {"gamma": 0.5, "lr": 1e-3, "epochs": 4, "batch": 1024, "minibatch": 128}
+SETTINGS = {"gamma": 0.3, "lr": 2e-3, "epochs": 4, "batch": 512, "minibatch": 128}
 
 
 def rllib(keys):
@@ -27,14 +27,14 @@ def rllib(keys):
     algorithm = (
         PPOConfig()
         .environment(RllibEnv, env_config={"overrides": keys, "slots": SLOTS})
-        .env_runners(num_env_runners=0, rollout_fragment_length=32)
-        .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_: "shared", count_steps_by="agent_steps")
+        .env_runners(num_env_runners=0)
+        .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_: "shared")
         .rl_module(model_config={"fcnet_hiddens": [64, 64]})
         .training(
             gamma=SETTINGS["gamma"],
             lr=SETTINGS["lr"],
             num_epochs=SETTINGS["epochs"],
-            train_batch_size_per_learner=SETTINGS["batch"],
+            train_batch_size_per_learner=SETTINGS["minibatch"],  # in slots, each with many decisions,
             minibatch_size=SETTINGS["minibatch"],
         )
         .debugging(seed=0)
@@ -49,22 +49,25 @@ def rllib(keys):
 
 
 def sb3(keys):
-    """One vehicle at a time learns, among others that follow `greedy`."""
+    """One vehicle in each of 8 worlds learns, among others that follow `greedy`."""
     from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+    env = DummyVecEnv([lambda: single_env("city", keys, slots=32)] * 8)
+    env = VecNormalize(env, gamma=SETTINGS["gamma"])
     model = PPO(
         "MlpPolicy",
-        single_env("city", keys, slots=SLOTS),
+        env,
         gamma=SETTINGS["gamma"],
         learning_rate=SETTINGS["lr"],
         n_epochs=SETTINGS["epochs"],
-        n_steps=SETTINGS["batch"],
+        n_steps=SETTINGS["batch"] // env.num_envs,
         batch_size=SETTINGS["minibatch"],
         seed=0,
     )
-    return lambda: model.learn(SETTINGS["batch"], reset_num_timesteps=False), lambda obs: model.predict(obs)[
-        0
-    ]
+    return lambda: model.learn(SETTINGS["batch"], reset_num_timesteps=False), lambda obs: model.predict(
+        env.normalize_obs(obs)
+    )[0]
 
 
 def cost(act, keys):

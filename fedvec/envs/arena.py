@@ -1,24 +1,27 @@
 """Episodes of one world, as arrays: what all the adapters share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedvec.arrays import Bools, Floats, Ints
-from fedvec.config import DECISIONS, KINDS, Kind, plugins
+from fedvec.arrays import Bools, Floats, Ints, Records
+from fedvec.config import KINDS, Kind, plugins
 from fedvec.config.loading import Overrides, load_config, parse, read_keys, with_overrides
 from fedvec.envs.spaces import controls
 from fedvec.errors import InputError
 from fedvec.market.rules import market_rule
+from fedvec.methods.catalog import is_learned, make_rule
 from fedvec.methods.routing import router
-from fedvec.methods.rules import RULES, WIDE_RULES, Constants, Rule, Situation
+from fedvec.methods.rules import RULES, Constants, Situation
 from fedvec.runtime.coordinator import deal
+from fedvec.runtime.secrets import noise_source, position_blur
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
 from fedvec.world.movement import Replay
+from fedvec.world.observations import ACT_DEFAULTS, Act
 from fedvec.world.world import Seen, World
 
 DRAWS = 1000
@@ -49,7 +52,10 @@ class Arena:
         self.counts = {kind: self.layout.counts[kind] for kind in self.controls}
         self.first_seed = config.seed if "seed" in read_keys(scenario) | parse(overrides) else None
         """For a first `reset` that has no seed of its own."""
-        self._rules = {kind: self._rule(kind) for kind in KINDS}
+        self._rule_names = {kind: self._rule_name(kind) for kind in KINDS}
+        self._reward = (
+            plugins.load("methods.reward", config.methods.reward) if config.methods.reward else None
+        )
         self._market_rule, self._constants = market_rule(config.market.rule), Constants()
         self.over = True
         self.figures: dict[str, float] = {}
@@ -58,7 +64,10 @@ class Arena:
     def reset(self, rng: np.random.Generator) -> None:
         config = self.config
         self.world = world = World(config, self.layout, int(rng.integers(2**63)), 0, self._held_out)
-        world.router = router(config, config.methods.routing, world.s, None)
+        noise = noise_source(config, f"hellos in world {world.seed}")
+        world.router = router(config, config.methods.routing, world.s, noise)
+        world.blur = position_blur(config, f"world {world.seed}")
+        self._rules = {kind: make_rule(config, kind, name) for kind, name in self._rule_names.items()}
         self.enters, self._leaves = self._stays()
         self._unsettled = np.zeros(len(world.vehicles), np.int64)
         self._earned = {kind: np.zeros(count) for kind, count in self.counts.items()}
@@ -107,12 +116,10 @@ class Arena:
             return np.ones(self.counts[kind], bool)
         return (self.enters <= min(self.world.slot, self.slots - 1)) & ~self.gone()
 
-    def _rule(self, kind: Kind) -> Rule:
-        """The one that the config names. The first stands in for a method that would need training."""
+    def _rule_name(self, kind: Kind) -> str:
+        """The config's own. The best rule stands in for `greedy`, and for a method that needs training."""
         name = self.config.methods.of(kind)
-        if plugins.is_plugin(name):
-            raise InputError(f"methods.{DECISIONS[kind]}={name}: an adapter takes only a built-in rule")
-        return (RULES[kind] | WIDE_RULES.get(kind, {})).get(name) or next(iter(RULES[kind].values()))
+        return next(iter(RULES[kind])) if name == "greedy" or is_learned(self.config, kind) else name
 
     def _choose(self, kind: Kind, seen: Seen, actions: Mapping[Kind, Any], rows: Ints | None) -> Floats:
         rule, own = self._rules[kind], kind in actions and len(seen.agents) > 0
@@ -125,7 +132,9 @@ class Arena:
         chosen = rule(Situation(world.s, self._constants, seen.obs, draw))
         if own:
             at = slice(None) if rows is None else rows
-            chosen[at, :2] = self.controls[kind].decode(actions[kind], seen.obs[at])
+            chosen, rest = chosen.copy(), slice(Act.SECOND, min(chosen.shape[1], Act.PSEUDONYM))
+            chosen[at, rest] = ACT_DEFAULTS[rest]
+            chosen[at, : Act.SECOND] = self.controls[kind].decode(actions[kind], seen.obs[at])
         return chosen
 
     def _stays(self) -> tuple[Ints, Ints]:
@@ -146,9 +155,18 @@ class Arena:
         kinds, agents, amounts = rewards["kind"], rewards["agent"], rewards["reward"]
         for kind, earned in self._earned.items():
             own = kinds == KINDS.index(kind)
+            if kind == "vehicle" and self._reward and own.any():
+                amounts[own] = self._own_rewards(self._reward, rewards[own])
             earned += np.bincount(agents[own], amounts[own], len(earned))
             if kind == "vehicle":
                 self._unsettled -= np.bincount(agents[own], minlength=len(earned))
+
+    def _own_rewards(self, reward: Callable[[Any], Any], outcomes: Records) -> Floats:
+        amounts = np.asarray(reward(outcomes.view(np.recarray)))
+        if amounts.shape != outcomes.shape or not np.isfinite(amounts).all():
+            name = self.config.methods.reward
+            raise InputError(f"methods.reward={name} must give a finite number for each task")
+        return amounts
 
     def _finish(self) -> None:
         world = self.world

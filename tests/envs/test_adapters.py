@@ -102,6 +102,13 @@ def test_the_vector_env_masks_and_restarts_under_gymnasiums_wrappers():
     assert not steps[5][1].any() and steps[10][4][0]["episode"]["l"] == 5
 
 
+def test_a_users_reward_counts_each_task_once(tmp_path):
+    (tmp_path / "own.py").write_text("def one(tasks):\n    return tasks.cost * 0 + 1\n")
+    keys = CITY | {"methods.reward": f"{tmp_path}/own.py:one", "methods.matching": "off"}
+    env = parallel_env("city", keys, slots=20)
+    assert sum(sum(step[1].values()) for step in play(env, 0, lambda name: 2)) == env.figures["tasks"] > 0
+
+
 def test_seeds_pick_worlds():
     def first(env, seed=None):
         return env.reset(seed=seed)[0].tolist()

@@ -107,7 +107,7 @@ def _compute(
         else:
             from fedvec.runs.studies.on_ray import on_ray
 
-            finished = stack.enter_context(closing(on_ray(todo, store, address, runtime.nodes, watcher)))
+            finished = stack.enter_context(closing(on_ray(todo, store, address, runtime, watcher)))
         for cell, result in finished:
             store.put(cell, result)
             watcher.advance(f"{cell.job} {cell.where}")

@@ -9,6 +9,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from fedvec.config import plugins
+from fedvec.config.schema import Runtime
 from fedvec.errors import InputError, RunError
 from fedvec.runs.studies.plan import Cell, blaming
 from fedvec.runs.studies.store import Result, Store
@@ -21,18 +22,19 @@ _QUEUED_PER_CPU = 2
 
 
 def on_ray(
-    todo: Sequence[Cell], store: Store, address: str | None, nodes: int, watcher: Watcher
+    todo: Sequence[Cell], store: Store, address: str | None, runtime: Runtime, watcher: Watcher
 ) -> Generator[tuple[Cell, Result], None, None]:
     """Results as they come. Each must be in the store before the next is asked for.
 
     Long cells start first, so that the short ones fill the gaps at the end.
     """
-    runtime = todo[0].config.runtime
     sources = {cell: plugins.sources(cell.config) for cell in todo}
     waiting, unfinished = sorted(todo, key=lambda cell: _ORDER.index(cell.job)), set(todo)
     running: dict[Any, Cell] = {}
     with ray_session(address):
-        other_disks = len(wait_for_nodes(nodes, runtime.wait_s, watcher.say)) > 1 or address is not None
+        other_disks = (
+            len(wait_for_nodes(runtime.nodes, runtime.wait_s, watcher.say)) > 1 or address is not None
+        )
         task = ray.remote(perform_away)
 
         @cache
