@@ -57,13 +57,10 @@ class Sarsa(_Ranker):
     def loss(self, trips: Trips) -> Tensor:
         """A ranking's Q-value is the mean score of its first places."""
         places, made = _first_places(trips)
-        q = self.scores(trips.obs).gather(-1, places).where(made, 0).mean(-1)
+        q = self.scores(trips.obs).nan_to_num(neginf=0).gather(-1, places).where(made, 0).mean(-1)
         next_q = nn.functional.pad(q[..., 1:], (0, 1)).detach()
-        target = (
-            _REWARD_SCALE * _centred(trips.reward, trips.mask)
-            + self.config.learning.network.discount * next_q
-        )
-        return ((q - target) ** 2 * trips.mask).mean(-1)
+        target = _REWARD_SCALE * trips.reward + self.config.learning.network.discount * next_q
+        return _centred(q - target, trips.mask).square().mean(-1)
 
 
 class FairPg(_Ranker):
@@ -96,6 +93,6 @@ def _first_places(trips: Trips) -> tuple[Tensor, Tensor]:
     return places.clamp(min=0), (places >= 0) & trips.mask[..., None]
 
 
-def _centred(reward: Tensor, mask: Tensor) -> Tensor:
-    """Less the trip's own mean, which stands for the long-run reward."""
-    return (reward - (reward * mask).sum(-1, keepdim=True) / mask.sum(-1, keepdim=True).clamp(min=1)) * mask
+def _centred(values: Tensor, mask: Tensor) -> Tensor:
+    """Less the trip's own mean, which stands for the long-run average."""
+    return (values - (values * mask).sum(-1, keepdim=True) / mask.sum(-1, keepdim=True).clamp(min=1)) * mask

@@ -6,8 +6,9 @@ tasks: {rate_hz: 0}
 market: {period_slots: 20}
 compute: {ugv_vms: [1, 2], ugv_hz: [0.5e+9, 1.0e+9]}
 groups: {goals: true, deadline_s: [0.2, 0.9], view: 24, choices: 24}
+cost: {money_weight: 0}
 attack: {kind: on-off, share: 0.2}
 methods: {offloading: "off", routing: "off", procurement: "off", matching: hierarchical, supply: groups}
 learning:
-  network: {optimizer: adam, rate: 0.2}
-evaluation: {seeds: 3, slots: 2000, tuning_sweeps: 0}
+  network: {optimizer: adam, rate: 0.5, discount: 0.9}
+evaluation: {seeds: 3, slots: 2000, tuning_sweeps: 1}
