@@ -36,7 +36,7 @@ class BidTable(NamedTuple):
 
 def read_bids(path: Path) -> BidTable:
     ids: dict[str, None] = {}
-    parts = [np.zeros((3, 0))]
+    parts: list[Floats] = [np.zeros((3, 0))]
     for rows in table_rows(path, COLUMNS):
         rows = rows.keep(np.any([rows.filled(name) for name in COLUMNS.required], axis=0))
         if len(ids) + len(rows) > MAX_BIDS:

@@ -78,7 +78,7 @@ class Dates:
 
     @cached_property
     def _order(self) -> str:
-        """The one order that fits every date. If both do, either will do where they give the same intervals."""
+        """The order that fits every date. If both do, they must give the same intervals."""
         if self._given_order:
             return self._given_order
         days: set[str] = set()
@@ -94,7 +94,7 @@ class Dates:
             raise file_error(
                 rows.path,
                 f"dates such as {sorted(days)[np.argmax(dmy != mdy)]} may start with the day or the month; "
-                "name the columns in order, with time-dmy or time-mdy: mobility.columns=[id,time-dmy,lon,lat]",
+                "name the columns, with time-dmy or time-mdy: mobility.columns=[id,time-dmy,lon,lat]",
             )
         return "dmy"
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from lxml import etree
 
 from fedvec.io.files import as_text, file_error
@@ -84,8 +85,9 @@ def _vehicles(path: Path, block: str, line: int, time: str | None) -> tuple[Rows
     changes_time = np.zeros(len(names), np.bool_)
     for i in compress(count(), others):
         tag = others[i]
+        attributes = _attributes(tag) if tag.startswith("vehicle") else {}
+        names[i], x[i], y[i] = (attributes.get(name, "") for name in ("id", "x", "y"))
         if tag.startswith("vehicle"):
-            names[i], x[i], y[i] = map(_attributes(tag).get, ("id", "x", "y"))
             continue
         is_vehicle[i] = False
         if tag.startswith(("timestep", "/timestep")):
@@ -96,9 +98,14 @@ def _vehicles(path: Path, block: str, line: int, time: str | None) -> tuple[Rows
         lines_before = block.count("\n", 0, next(islice(_TAGS.finditer(block), row, None)).start())
         return f"line {line + lines_before}"
 
-    cells = {name: pa.array(values, pa.string()) for name, values in (("id", names), ("x", x), ("y", y))}
+    cells = {name: _column(values) for name, values in (("id", names), ("x", x), ("y", y))}
     cells["time"] = pa.array(times, pa.string()).take(changes_time.cumsum())
     return Rows(path, cells, place).keep(is_vehicle), times[-1]
+
+
+def _column(values: list[str]) -> pa.Array:
+    """Faster than converting each string. XML cannot hold a NUL."""
+    return pc.split_pattern(pa.array(["\0".join(values)]), "\0").values[: len(values)]
 
 
 def _attributes(tag: str) -> dict[str, str]:

@@ -80,7 +80,7 @@ def read_ns2(path: Path, stream: io.BufferedReader, coordinates: Coordinates, ta
 def _parse(
     path: Path, stream: io.BufferedReader
 ) -> tuple[dict[str, dict[str, float]], dict[str, Floats], int]:
-    """Each node's start, and its orders by time as (time, x, y, speed). A timed `set` has NaN for the rest."""
+    """Each node's start, and its sorted orders as (time, x, y, speed). A timed `set` leaves the rest NaN."""
     starts: dict[str, dict[str, float]] = defaultdict(dict)
     orders: dict[str, array] = defaultdict(partial(array, "d"))
     other_lines = 0

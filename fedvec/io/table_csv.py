@@ -15,7 +15,7 @@ from fedvec.io.columns import Columns, MissingColumns
 from fedvec.io.files import as_text, file_error
 from fedvec.io.rows import Rows
 
-MAX_LINE_CHARS = 1 << 20
+MAX_LINE_CHARS = 1 << 21
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 1000
 BLOCK_CHARS = MAX_LINE_CHARS

@@ -100,7 +100,7 @@ def read_trace_table(
 def _column_order(names: Sequence[str]) -> tuple[tuple[str, ...], str | None]:
     """The headings in `mobility.columns`, and the order of day and month if it gives one."""
     order, date_order = [], None
-    for name in (part.strip().lower() for name in names for part in name.split(",")):
+    for name in map(str.strip, ",".join(names).lower().split(",") if names else ()):
         heading, _, suffix = name.rpartition("-")
         order.append(heading if suffix in ORDERS else name)
         date_order = suffix if suffix in ORDERS else date_order

@@ -57,7 +57,7 @@ def clear_bids(table: BidTable, demand: int, settings: Settings) -> dict[str, An
         )
     if (pivotal := ~np.isfinite(payments)).any():
         raise InputError(
-            f"the demand of {demand:,} cannot be met without {ids[pivotal][0]!r}, so its payment has no bound; "
+            f"demand cannot be met without {ids[pivotal][0]!r}, so its payment has no bound; "
             "set market.reserve_price, what a unit costs from the cloud"
         )
     reserve_cost = reserve_units * (market.reserve_price or 0.0)

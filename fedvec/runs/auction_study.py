@@ -1,4 +1,4 @@
-"""The comparisons of the DC-RA paper's section 7.3. `python -m fedvec.runs.auction_study` prints the tables."""
+"""The comparisons of DC-RA's section 7.3. `python -m fedvec.runs.auction_study` prints the tables."""
 
 import numpy as np
 from scipy import stats
@@ -15,7 +15,7 @@ BITS_A_UNIT = 8e6
 """The paper sends 30 MB with a demand of 30, and less in proportion."""
 PARALLEL_M = 400.0
 SCATTER = 0.15
-"""Of a seller's price and units about what its nearness gives, as a share of their range. The paper names none."""
+"""Of a seller's price and units about what its nearness gives, as a share of their range. Our own."""
 RESERVE_PRICE = 100.0
 """Far above every bid: it only gives a pivotal seller a finite payment."""
 

@@ -70,9 +70,6 @@ def _named(path: Path, columns: Columns) -> frozenset[str]:
 
 
 def _trace(path: Path, config: Config) -> Facts:
-    from fedvec.world.layout import Layout
-    from fedvec.world.movement import Replay
-
     tally = Tally()
     trace = read_trace(path, config.mobility.coordinates, config.mobility.columns, tally)
     gaps_s = np.diff(trace.time_s, append=np.nan)
@@ -90,16 +87,24 @@ def _trace(path: Path, config: Config) -> Facts:
         **tally.facts,
         "skipped": tally.skipped(),
     }
+    return facts | _coverage(path, config, trace)
+
+
+def _coverage(path: Path, config: Config, trace: Trace) -> Facts:
+    """The world is slow to import, and no other kind of file needs it."""
+    from fedvec.world.layout import Layout
+    from fedvec.world.movement import Replay
+
     sites = read_sites(config.sites, trace.frame).astype(float) if config.sites else None
     config = config.model_copy(update={"mobility": config.mobility.model_copy(update={"trace": path})})
     try:
         layout = Layout(config, Replay(config, trace), sites)
     except InputError as error:
-        return facts | {"coverage": None, "cannot_train": str(error)}
+        return {"coverage": None, "cannot_train": str(error)}
     some = slice(None, None, 1 + len(trace.time_s) // _MOST_JUDGED)
     nearest_m = layout.rsu_tree.query(np.column_stack([trace.x_m[some], trace.y_m[some]]))[0]
     coverage = round(float((nearest_m <= config.radio.range_m).mean()), 4)
-    return facts | {"rsus": layout.counts["rsu"], "range_m": config.radio.range_m, "coverage": coverage}
+    return {"rsus": layout.counts["rsu"], "range_m": config.radio.range_m, "coverage": coverage}
 
 
 def _most_at_once(trace: Trace, gaps_s: np.ndarray) -> int:

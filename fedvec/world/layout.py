@@ -119,7 +119,7 @@ def build_layout(config: Config) -> Layout:
     if config.mobility.trace:
         from fedvec.io.traces import read_trace
 
-        trace = read_trace(config.mobility.trace, config.mobility.coordinates)
+        trace = read_trace(config.mobility.trace, config.mobility.coordinates, config.mobility.columns)
         traffic, frame = Replay(config, trace), trace.frame
     else:
         traffic = Grid(config) if config.mobility.map == "grid" else Highway(config)

@@ -19,7 +19,8 @@ metres = int((routes.parent / xml.parse(routes).find("include").get("href")).rea
 for written in routes.with_name("detector.xml"), files.get("tripinfo-output", config.with_name("log")):
     written.touch()
 steps = (f'<timestep time="{t}"><vehicle id="v" x="{500 + t * metres}" y="500"/></timestep>' for t in (0, 1))
-pathlib.Path(options["--fcd-output"]).write_bytes(gzip.compress(f"<fcd-export>{''.join(steps)}</fcd-export>".encode()))
+with gzip.open(options["--fcd-output"], "wt") as out:
+    print("<fcd-export>", *steps, "</fcd-export>", file=out)
 """
 
 
@@ -30,8 +31,8 @@ def scenario(tmp_path, monkeypatch):
         "city.net.xml": "<net/>",
         "run/cars.rou.xml": '<routes><include href="more/metres"/></routes>',
         "run/more/metres": "12",
-        "run/city.sumocfg": '<configuration><net-file value="../city.net.xml"/><route-files value="cars.rou.xml"/>'
-        f'<tripinfo-output value="{tmp_path}/trips.xml"/></configuration>',
+        "run/city.sumocfg": '<configuration><net-file value="../city.net.xml"/>'
+        f'<route-files value="cars.rou.xml"/><tripinfo-output value="{tmp_path}/trips.xml"/></configuration>',
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -9,11 +9,13 @@ from fedvec.io.traces import read_trace
 from fedvec.runs.bench.read import write_traces
 from fedvec.runs.inspection import inspect_file
 
-XML = """<fcd-export><timestep time="0"><vehicle id="a" x="1000" y="0"/><person id="p" x="0" y="0"/></timestep>
+XML = """<fcd-export>
+<timestep time="0"><vehicle id="a" x="1000" y="0"/><person id="p" x="0" y="0"/></timestep>
 <timestep time="4"><vehicle id="a" x="1100" y="0"/><vehicle id="b" x="1900" y="50"/><!-- <person id="q"/> -->
 <person id="p" x="0" y="0"/><container id="c" x="0" y="0"/></timestep><timestep time="5"/>
 <timestep time="8"><vehicle id="b" x="2000" y="50"/></timestep><timestep time="9"></timestep></fcd-export>"""
-CSV = """time;id;x;y;type;lane\n0;a;1000;0;car;l\n0;p;0;0;DEFAULT_PEDTYPE;\n4;a;1100;0;car;l\n4;b;1900;50;car;l
+CSV = """time;id;x;y;type;lane\n0;a;1000;0;car;l\n0;p;0;0;DEFAULT_PEDTYPE;\n4;a;1100;0;car;l
+4;b;1900;50;car;l
 4;p;0;0;DEFAULT_PEDTYPE;\n4;c;0;0;DEFAULT_CONTAINERTYPE;\n5;;;;;\n8;b;2000;50;car;l\n9;;;;;\n"""
 
 

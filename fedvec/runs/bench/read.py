@@ -1,7 +1,7 @@
 """Reading one SUMO trace as XML, CSV and Parquet, against sumolib's fast parser on the XML.
 
-fedvec checks, sorts and keeps every sample; sumolib only yields their strings. Each side runs once, in a process
-of its own, and its imports are not timed.
+fedvec checks, sorts and keeps every sample; sumolib only yields their strings. Each side runs once, in a
+process of its own, and its imports are not timed.
 """
 
 import multiprocessing
@@ -44,7 +44,8 @@ def rows() -> Iterator[Row]:
                 raise RunError(f"Of {samples} samples, fedvec read {read} and sumolib {theirs['samples']}.")
             if peak_bytes > MOST_MEMORY_BYTES:
                 raise RunError(f"Reading the {form} trace took {peak_bytes / 1e6:,.0f} MB of memory.")
-            work = f"{samples:,} samples in {path.stat().st_size / 1e6:,.0f} MB of {form}, at a peak of {peak_bytes / 1e6:,.0f} MB"
+            size = f"{path.stat().st_size / 1e6:,.0f} MB of {form}"
+            work = f"{samples:,} samples in {size}, at a peak of {peak_bytes / 1e6:,.0f} MB"
             yield Row(
                 "read",
                 "sumolib",

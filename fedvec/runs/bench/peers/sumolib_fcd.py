@@ -1,4 +1,4 @@
-"""Passes over an FCD file with sumolib's fast parser, which only yields strings. Usage: sumolib_fcd.py FILE."""
+"""Passes over an FCD file with sumolib's fast parser. Usage: sumolib_fcd.py FILE."""
 
 import json
 import sys
