@@ -27,7 +27,7 @@ from fedvec.config.world import (
 )
 
 _PLAIN_OFFLOADING = ("ppo", "greedy", "local", "random", "edge", "off")
-_PLAIN_MATCHING = ("ppo", "most-trusted", "nearest", "random", "off")
+_PLAIN_MATCHING = ("ppo", "greedy", "most-trusted", "nearest", "random", "off")
 
 
 class Runtime(Section):

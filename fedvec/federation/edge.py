@@ -1,5 +1,6 @@
 """The edge nodes' side of a round."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,27 +9,62 @@ from flwr.app import Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedvec.arrays import Floats, Ints
+from fedvec.config import Federation
 from fedvec.federation import wire
+from fedvec.federation.robust import ROBUST, centre
+from fedvec.privacy.noise import NoiseSource
 
 
 class Updates(NamedTuple):
-    """Some agents' changes to the global model, added up by the edge node that serves them."""
+    """Changes to the global model, by the edge node that each row is for. A row may be several agents' sum."""
 
     edges: Ints
     sums: Floats
 
 
-def average_and_answer(messages: list[Message], updates: Sequence[Updates], served: Floats) -> list[Message]:
-    """Each edge node's model is the global one plus its agents' updates over `served[node]`.
+class Terms(NamedTuple):
+    """What is public about a round."""
 
-    That divisor is public, and is the node's FedAvg weight too. So FedAvg gives the mean over all agents,
-    wherever they were.
+    served: Floats
+    """Each node's divisor, and its FedAvg weight. So FedAvg gives the mean over all agents, wherever they were."""
+    round: int = 0
+    sigma: float = 0.0
+    """Of the noise that every node adds to its sum."""
+
+
+def noised(total: Floats, sigma: float, noise: NoiseSource, node: int, round: int) -> Floats:
+    return (
+        total + np.float32(sigma) * noise.normals(np.array([node]), round, 0, len(total))[0]
+        if sigma
+        else total
+    )
+
+
+def combine_and_answer(
+    messages: list[Message],
+    updates: Sequence[Updates],
+    terms: Terms,
+    federation: Federation,
+    noise: NoiseSource,
+) -> list[Message]:
+    """Each node's model is the global one plus its share of the updates, or their robust centre.
+
+    A row of the wrong size, or with a value that is not finite, is left out.
     """
-    totals: dict[int, Floats] = {}
+    rows: defaultdict[int, list[Floats]] = defaultdict(list)
     for edges, sums in updates:
-        for edge, total in zip(edges.tolist(), sums, strict=True):
-            totals[edge] = totals.get(edge, np.float32(0)) + total
-    return answer(messages, lambda node, model: (model + totals.get(node, 0) / served[node], served[node]))
+        for edge, row, sound in zip(edges.tolist(), sums, np.isfinite(sums).all(axis=1), strict=True):
+            rows[edge] += [row] * int(sound)
+
+    def local(node: int, model: Floats) -> tuple[Floats, float]:
+        own, served = [row for row in rows[node] if row.shape == model.shape], float(terms.served[node])
+        if federation.strategy in ROBUST:
+            return (model + centre(np.stack(own), federation), served) if own else (model, 0)
+        return model + noised(
+            sum(own, np.zeros_like(model)), terms.sigma, noise, node, terms.round
+        ) / served, served
+
+    return answer(messages, local)
 
 
 def answer(messages: list[Message], local: Callable[[int, Floats], tuple[Floats, float]]) -> list[Message]:

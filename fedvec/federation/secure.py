@@ -44,7 +44,7 @@ def secure_sum(updates: Floats, bound: float, fewest: int, dropping: Sequence[in
     """
     if updates.ndim != 2 or not 0 < bound < math.inf or fewest < 2:
         raise ValueError("a secure sum needs updates [n, P], a finite bound above 0 and fewest of at least 2")
-    silent = ~np.isfinite(updates).all(axis=1)
+    silent = np.asarray(~np.isfinite(updates).all(axis=1))
     silent[list(dropping)] = True
     clients = _Clients(updates, bound, set(np.flatnonzero(silent).tolist()))
     rows = list(range(len(updates)))

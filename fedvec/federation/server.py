@@ -4,10 +4,10 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from flwr.app import ConfigRecord, Message, MetricRecord
-from flwr.serverapp.strategy import FedAdam
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 
 from fedvec.arrays import Floats
 from fedvec.config import Federation
@@ -15,6 +15,8 @@ from fedvec.federation import wire
 from fedvec.federation.grid import Deliver, HostedGrid
 from fedvec.federation.strategies import build_strategy
 
+_FORMS: dict[str, Any] = {"dict": dict, "list": list, "record": ArrayRecord}
+"""In which Flower's strategies keep arrays from round to round."""
 _LARGEST_VALUE = 1e18
 """Beyond this a model has diverged, and the squares that FedAdam keeps would overflow float32."""
 
@@ -47,33 +49,42 @@ class Server:
         replies = self._grid.send_and_receive(self._requests(round))
         usable = [reply for reply in replies if _is_usable(reply, len(self.weights))]
         arrays, _ = self._strategy.aggregate_train(round, usable)
-        if arrays:
+        if arrays and np.isfinite(arrays[wire.MODEL].numpy()).all():
             self.weights = _frozen(arrays[wire.MODEL].numpy())
         self.replies = len(usable)
         return self.weights
 
     def state(self) -> dict[str, Floats]:
-        """Copies of all that later rounds depend on. The names and shapes are the same in every round."""
+        """Copies of the model, and of every array like it that the strategy keeps, such as FedAdam's moments."""
         state = {"weights": self.weights.copy()}
-        if isinstance(self._strategy, FedAdam):
-            for name, moment in (("first_moment", self._strategy.m_t), ("second_moment", self._strategy.v_t)):
-                state[name] = moment[wire.MODEL].copy() if moment else np.zeros_like(self.weights)
+        for name, kept in vars(self._strategy).items():
+            for form, kind in _FORMS.items():
+                if type(kept) is kind and len(kept) == 1 and (kind is list or wire.MODEL in kept):
+                    array = kept[0 if kind is list else wire.MODEL]
+                    if isinstance(array, Array | np.ndarray):
+                        state[f"{form}.{name}"] = np.array(
+                            array.numpy() if isinstance(array, Array) else array
+                        )
         return state
 
     def restore(self, state: Mapping[str, Floats]) -> None:
         """Carry on from the `state()` of a server with the same strategy and model size."""
-        given, needed = ({name: array.shape for name, array in s.items()} for s in (state, self.state()))
-        if given != needed:
-            raise ValueError(f"the saved state holds {given}, but this server needs {needed}")
+        if state["weights"].shape != self.weights.shape:
+            raise ValueError(
+                f"the saved state holds {state['weights'].shape}, but this server needs {self.weights.shape}"
+            )
         self.weights = _frozen(state["weights"])
-        if isinstance(self._strategy, FedAdam):
-            self._strategy.m_t = {wire.MODEL: state["first_moment"].copy()}
-            self._strategy.v_t = {wire.MODEL: state["second_moment"].copy()}
+        for key, array in state.items():
+            form, _, name = key.partition(".")
+            if form in _FORMS:
+                own = Array(array) if form == "record" else array.copy()
+                setattr(self._strategy, name, [own] if form == "list" else _FORMS[form]({wire.MODEL: own}))
 
     def _requests(self, round: int) -> Iterable[Message]:
         # Flower shuffles the nodes with Python's global generator, which belongs to the user.
         generator = random.getstate()
         try:
+            random.seed(round)
             return self._strategy.configure_train(
                 round, wire.encode(self.weights), ConfigRecord(), self._grid
             )

@@ -81,14 +81,13 @@ def standardised(advantage: Floats, mask: Bools) -> Floats:
 
 
 def targets(start: Evaluation, reward: Tensor, mask: Tensor, ppo: Ppo) -> Targets:
-    value = start.value.detach().numpy()
+    value, rewards, present = (tensor.numpy(force=True) for tensor in (start.value, reward, mask))
     with np.errstate(invalid="ignore", over="ignore"):  # a non-finite trip is dropped by its gradient
-        advantage = advantages(reward.numpy(), value, mask.numpy(), ppo.discount, ppo.gae_lambda)
-        scale = ppo.advantage_scale
+        advantage = advantages(rewards, value, present, ppo.discount, ppo.gae_lambda)
+        scaled = advantage * ppo.advantage_scale if ppo.advantage_scale else standardised(advantage, present)
         return Targets(
-            log_prob=start.log_prob.detach(),
-            advantage=torch.from_numpy(advantage * scale if scale else standardised(advantage, mask.numpy())),
-            value=torch.from_numpy(value + advantage),
+            start.log_prob.detach(),
+            *(torch.from_numpy(a).to(mask.device) for a in (scaled, value + advantage)),
         )
 
 

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -58,6 +57,12 @@ class _Product(torch.autograd.Function):
         )
 
 
+def stackable(policy: nn.Module) -> bool:
+    """Whether all its parameters are in `nn.Linear` layers, and none is in two."""
+    owners = [layer for layer in policy.modules() for _ in layer.parameters(recurse=False)]
+    return all(type(layer) is nn.Linear for layer in owners) and len(owners) == len(list(policy.parameters()))
+
+
 def stack(policy: Policy, agents: int) -> Policy:
     """A copy of `policy` whose layers hold zeroed weights for `agents` agents, in the same order."""
     layers = [layer for layer in policy.modules() if isinstance(layer, nn.Linear)]
@@ -66,13 +71,12 @@ def stack(policy: Policy, agents: int) -> Policy:
 
 def load_weights(stacked: nn.Module, weights: Floats) -> None:
     """Set every agent's weights from [agents, weights], or from [weights] that all share."""
-    start = 0
-    for parameter in stacked.parameters():
-        rows = parameter.detach().flatten(1).numpy()
-        rows[:] = weights[..., start : start + rows.shape[1]]
-        start += rows.shape[1]
+    parameters = [parameter.detach().view(len(parameter), -1) for parameter in stacked.parameters()]
+    pieces = torch.tensor(weights).split([rows.shape[1] for rows in parameters], dim=-1)
+    for rows, piece in zip(parameters, pieces, strict=True):
+        rows.copy_(piece)
 
 
 def read_weights(stacked: nn.Module) -> Floats:
     """A copy of every agent's weights. [agents, weights]."""
-    return np.concatenate([parameter.detach().flatten(1).numpy() for parameter in stacked.parameters()], 1)
+    return torch.cat([p.detach().view(len(p), -1) for p in stacked.parameters()], 1).numpy(force=True)

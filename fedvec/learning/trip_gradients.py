@@ -26,8 +26,8 @@ def _sample(layer: StackedLinear, activations: list[Tensor], backprops: Tensor) 
 class TripGradients(GradSampleModule):
     """Makes a backward pass leave each parameter a `grad_sample`, and no `grad`. The loss must sum trips.
 
-    It differs from the stock class in two ways. The backward hook is on a layer's output, since torch forbids
-    an in-place activation after a layer that has one. And samples are not copied into a zeroed buffer, which
+    It differs from the stock class in two ways. The backward hook is on a layer's output and holds that call's input, so
+    a layer may be followed by an in-place activation, or be called for a result that no loss uses. And samples are not copied into a zeroed buffer, which
     takes a fifth of a step.
     """
 
@@ -43,13 +43,9 @@ class TripGradients(GradSampleModule):
 
     def _watch(self, layer: StackedLinear, inputs: tuple[Tensor], output: Tensor) -> None:
         if output.requires_grad:
-            self.capture_activations_hook(layer, inputs, output)
-            output.register_hook(partial(self._record, layer))
+            output.register_hook(partial(self._record, layer, inputs[0].detach()))
 
-    def _record(self, layer: StackedLinear, backprops: Tensor) -> None:
-        activations, backprops = self.rearrange_grad_samples(
-            module=layer, backprops=backprops, loss_reduction="sum", batch_first=True
-        )
-        for parameter, sample in self.GRAD_SAMPLERS[type(layer)](layer, activations, backprops).items():
+    def _record(self, layer: StackedLinear, activations: Tensor, backprops: Tensor) -> None:
+        for parameter, sample in self.GRAD_SAMPLERS[type(layer)](layer, [activations], backprops).items():
             earlier = parameter.grad_sample  # of a layer that the actor and the critic both call
             parameter.grad_sample = sample if earlier is None else earlier + sample

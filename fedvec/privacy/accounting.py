@@ -1,6 +1,6 @@
-"""The exact (ε, δ) of composed Gaussian mechanisms, with no amplification by sampling.
+"""The (ε, δ) of composed Gaussian mechanisms: exact, or by Opacus's PRV accountant where steps are sampled.
 
-Steps with noise multipliers σ_i compose to one Gaussian mechanism whose sensitivity is μ = sqrt(Σ σ_i^-2)
+Without sampling, steps with noise multipliers σ_i compose to one Gaussian mechanism whose sensitivity is μ = sqrt(Σ σ_i^-2)
 standard deviations, even when each step depends on the earlier ones. Its privacy curve is
 
     δ(ε) = Φ(μ/2 - ε/μ) - e^ε Φ(-μ/2 - ε/μ).
@@ -9,21 +9,27 @@ Neighbours differ in one unit's clipped gradient being set to zero. Every result
 """
 
 import math
+import warnings
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from scipy.special import log_ndtr
 
+_MOST_SAMPLED_MU = 1000.0
+"""Beyond this no ε means anything, and the PRV accountant's grid would not fit in memory."""
+
 
 class Event(NamedTuple):
-    """`steps` Gaussian releases that one unit is in."""
+    """`steps` Gaussian releases, each of which holds a unit with the chance `sample_rate`."""
 
     noise_multiplier: float
     steps: int
+    sample_rate: float = 1.0
 
     @property
     def mu_squared(self) -> float:
-        """The privacy spent, in the measure that adds up under composition."""
+        """The privacy spent if sampling is ignored, in the measure that adds up under composition."""
         if not (0 <= self.noise_multiplier < math.inf and self.steps >= 0):
             raise ValueError(f"{self} must be finite and at least 0")
         if self.steps == 0:
@@ -37,15 +43,58 @@ def default_delta(units: int) -> float:
     return min(1e-5, 0.1 / max(units, 1))
 
 
-def epsilon(events: Iterable[tuple[float, int]], delta: float) -> float:
-    """The ε of a unit that is in all `events`, each (noise multiplier, steps). Infinite without noise."""
+def epsilon(events: Iterable[tuple[float, int] | Event], delta: float) -> float:
+    """The ε of a unit that is in all `events`. Infinite without noise."""
     check_delta(delta)
-    mu = math.sqrt(math.fsum(Event(*event).mu_squared for event in events))
+    spent = tuple(Event(*event) for event in events)
+    mu = math.sqrt(math.fsum(event.mu_squared for event in spent))
     if math.isinf(mu):
         return math.inf
     if mu == 0 or _delta(0.0, mu) <= delta:
         return 0.0
-    return _least(lambda candidate: _delta(candidate, mu) <= delta)
+    unsampled = _least(lambda candidate: _delta(candidate, mu) <= delta)
+    if all(event.sample_rate == 1 for event in spent) or mu > _MOST_SAMPLED_MU:
+        return unsampled
+    return min(unsampled, _sampled_epsilon(tuple(event for event in spent if event.steps), delta, unsampled))
+
+
+@lru_cache(maxsize=4096)
+def _sampled_epsilon(events: tuple[Event, ...], delta: float, unsampled: float) -> float:
+    """An upper bound, found in two passes so that it is within about 0.5% whatever its size."""
+    from opacus.accountants import PRVAccountant
+
+    accountant = PRVAccountant()
+    accountant.history = [(event.noise_multiplier, event.sample_rate, event.steps) for event in events]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the orders with which it sizes its grid
+        try:
+            rough = accountant.get_epsilon(
+                delta, eps_error=0.1 * unsampled * min(e.sample_rate for e in events)
+            )
+            return float(accountant.get_epsilon(delta, eps_error=0.004 * rough))
+        except (RuntimeError, ValueError):  # δ is below what floating point resolves
+            return unsampled
+
+
+def calibrate(events_at: Callable[[float], Iterable[Event]], target: float, delta: float) -> float:
+    """The least noise multiplier σ at which `events_at(σ)` spend at most `target`. Their noise scales with σ."""
+    if math.isinf(target):
+        return 0.0
+    sigma = noise_multiplier(target, delta, 1) * math.sqrt(
+        math.fsum(event.mu_squared for event in events_at(1.0))
+    )
+    if all(event.sample_rate == 1 for event in events_at(1.0)):
+        return sigma
+    best, power, spent = sigma, 1.2, epsilon(events_at(sigma), delta)
+    for _ in range(12):  # secant steps on log ε against log σ, which is nearly a line
+        guess = sigma * max((spent / (0.999 * target)) ** (1 / power), 0.2)
+        now = epsilon(events_at(guess), delta)
+        if now <= target:
+            best = min(best, guess)
+        if 0.997 * target <= now <= target or not now or guess == sigma:
+            break
+        power, sigma, spent = max(math.log(now / spent) / math.log(sigma / guess), 1.0), guess, now
+    return best
 
 
 def noise_multiplier(epsilon: float, delta: float, steps: int) -> float:

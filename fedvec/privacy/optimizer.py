@@ -24,16 +24,21 @@ class StackedDpOptimizer(DPOptimizer):
         self._noise = protection.noise
         self._draw: tuple[Ints, int, int] | None = None
 
-    def announce(self, agents: Ints, round: int, step: int, trips: int) -> None:
-        """Name the next step, which picks its noise, and its public number of trips per agent."""
+    def announce(self, agents: Ints, round: int, step: int, trips: int, divisor: float | None = None) -> None:
+        """Name the next step, which picks its noise. `divisor` is public: by default, the trips per agent."""
         self._draw = (agents, round, step)
-        self.expected_batch_size = trips
+        self._trips, self.expected_batch_size = trips, divisor or trips
+
+    def fill_unused(self) -> None:
+        for parameter in self.params:
+            if getattr(parameter, "grad_sample", None) is None:
+                parameter.grad_sample = parameter.new_zeros(len(parameter), self._trips, *parameter.shape[1:])
 
     def clip_and_accumulate(self) -> None:
         """Sum each agent's trips, each clipped over all parameters together. A non-finite one is zero."""
         if self._draw is None:
             raise RuntimeError("announce() every step: a step that reused noise would not be private")
-        shape = (len(self._draw[0]), self.expected_batch_size)
+        shape = (len(self._draw[0]), self._trips)
         if any(sample.shape[:2] != shape for sample in self.grad_samples):
             raise ValueError(f"every per-trip gradient must start with the axes [agents, trips] = {shape}")
         samples = [sample.reshape(*shape, -1) for sample in self.grad_samples]
@@ -56,4 +61,4 @@ class StackedDpOptimizer(DPOptimizer):
         normals = torch.from_numpy(self._noise.normals(*draw, sum(sizes)))
         sigma = self.noise_multiplier * self.max_grad_norm
         for parameter, share in zip(self.params, normals.split(sizes, dim=1), strict=True):
-            parameter.grad.view_as(share).add_(share, alpha=sigma)
+            parameter.grad.view_as(share).add_(share.to(parameter.device), alpha=sigma)

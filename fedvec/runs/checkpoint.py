@@ -17,8 +17,8 @@ import numpy as np
 
 from fedvec.errors import InputError
 from fedvec.methods.lineup import Lineup
-from fedvec.methods.rules import Constants
 from fedvec.privacy.ledger import Ledger
+from fedvec.runs import tuning
 from fedvec.runs.files import replace_file
 from fedvec.runtime.simulation import Progress
 
@@ -44,16 +44,22 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         "format": FORMAT,
         "round": progress.round,
         "ledgers": {kind: ledger.to_json() for kind, ledger in progress.ledgers.items()},
-        "rules": checkpoint.greedy.rules,
-        "constants": checkpoint.greedy.constants._asdict(),
+        "greedy": tuning.to_json(checkpoint.greedy),
         "settings": checkpoint.settings,
         "totals": checkpoint.totals,
         "row": checkpoint.row,
     }
     arrays: dict[str, Any] = {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
-    for group, states in ("worlds", enumerate(progress.worlds)), ("servers", progress.servers.items()):
+    groups: dict[str, Any] = {
+        "worlds": dict(enumerate(progress.worlds)),
+        "servers": progress.servers,
+        "memories": progress.memories,
+    }
+    for group, states in groups.items():
         arrays |= {
-            f"{group}/{owner}/{name}": array for owner, state in states for name, array in state.items()
+            f"{group}/{owner}/{name}": array
+            for owner, state in states.items()
+            for name, array in state.items()
         }
     content = io.BytesIO()
     np.savez(content, allow_pickle=False, **arrays)
@@ -85,7 +91,7 @@ def _read(path: Path) -> Checkpoint:
     with zipfile.ZipFile(path) as archive:
         if archive.testzip():
             raise ValueError("a checksum is wrong")
-    groups: dict[str, dict[Any, dict[str, Any]]] = {"worlds": defaultdict(dict), "servers": defaultdict(dict)}
+    groups: dict[str, dict[Any, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     with np.load(path) as arrays:
         notes = json.loads(arrays["notes"].tobytes())
         if notes["format"] > FORMAT:
@@ -96,6 +102,9 @@ def _read(path: Path) -> Checkpoint:
             group, owner, name = key.split("/")
             groups[group][owner][name] = arrays[key]
     ledgers = {kind: Ledger.from_json(stored) for kind, stored in notes["ledgers"].items()}
-    progress = Progress(notes["round"], list(groups["worlds"].values()), dict(groups["servers"]), ledgers)
-    greedy = Lineup(notes["rules"], Constants(**notes["constants"]))
+    memories = {int(host): memory for host, memory in groups["memories"].items()}
+    progress = Progress(
+        notes["round"], list(groups["worlds"].values()), dict(groups["servers"]), ledgers, memories
+    )
+    greedy = tuning.from_json(notes["greedy"])
     return Checkpoint(progress, greedy, notes["settings"], notes["totals"], notes["row"])

@@ -9,20 +9,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from fedvec.arrays import Floats
-from fedvec.config import KINDS, Config, Kind
+from fedvec.config import KINDS, Config, Kind, plugins
 from fedvec.config.loading import load_config, to_yaml
 from fedvec.errors import InputError
 from fedvec.runs.files import replace_file
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 FORMAT = 1
 CONFIG, SUMMARY, METRICS, REPORT = "config.yaml", "summary.json", "metrics.csv", "report.html"
+SCENES, TASKS, CLIENTS, PLUGINS = "scenes.json", "tasks.parquet", "clients.csv", "plugins"
 MODELS, CHECKPOINT, EVENTS = "models", "checkpoint", "tensorboard"
 
 
@@ -73,6 +77,35 @@ class Run:
                 f"`fedvec resume {self.folder}` restores it."
             ) from None
 
+    @property
+    def scenes(self) -> dict[str, Any]:
+        """What the report draws beside the curves. Empty until the run has finished."""
+        return json.loads((self.folder / SCENES).read_bytes()) if (self.folder / SCENES).exists() else {}
+
+    @property
+    def tasks(self) -> "pa.Table":
+        """Every task of the evaluation, from a run with `export.tasks=true`."""
+        import pyarrow.parquet as pq
+
+        if not (self.folder / TASKS).exists():
+            raise InputError(f"{self.folder} has no {TASKS}: a run writes it with export.tasks=true")
+        return pq.read_table(self.folder / TASKS)
+
+    def policy(self, kind: Kind = "vehicle") -> Any:
+        """A kind's trained model, as a torch module."""
+        import torch
+
+        from fedvec.learning.policy import flat_weights
+        from fedvec.methods.catalog import make_model
+
+        if kind not in (models := self.models):
+            raise InputError(f"{self.folder} has no {kind} model; it has {', '.join(models) or 'none'}")
+        model = make_model(self.config, kind)
+        torch.nn.utils.vector_to_parameters(
+            torch.from_numpy(flat_weights(model, models[kind])), model.parameters()
+        )
+        return model.eval()
+
 
 def load(folder: str | Path) -> Run:
     return Run(Path(folder))
@@ -81,7 +114,7 @@ def load(folder: str | Path) -> Run:
 def check_vacant(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file, not a folder")
-    for name in CONFIG, SUMMARY, METRICS, REPORT, MODELS, EVENTS:
+    for name in CONFIG, SUMMARY, METRICS, REPORT, MODELS, EVENTS, SCENES, TASKS, CLIENTS, PLUGINS:
         if (folder / name).exists():
             raise InputError(
                 f"{folder} already holds a run ({name} is there). "
@@ -116,6 +149,9 @@ def claim(folder: Path, config: Config | None = None) -> Iterator[None]:
         if config:
             check_vacant(folder)
             replace_file(folder / CONFIG, to_yaml(config).encode(), durable=True)
+            for path, text in plugins.sources(config).items():  # for the record: the run reads the originals
+                (folder / PLUGINS).mkdir(exist_ok=True)
+                replace_file(folder / PLUGINS / Path(path).name, text)
         yield
 
 

@@ -10,7 +10,24 @@ from scipy.special import stdtrit
 
 from fedvec.arrays import Records
 from fedvec.config import KINDS
+from fedvec.world.observations import SUBTASKS
 from fedvec.world.records import BINS_PER_E, SHORTEST_DELAY_S
+
+_RATIOS = {
+    "honest_share": ("to_honest", "offloaded"),
+    "auction_cost_per_unit": ("auction_cost", "units_wanted"),
+    "price_per_unit": ("paid", "units_bought"),
+    "auction_transfer_s": ("transfer_s", "winners"),
+    "delivery_ratio": ("relay_arrived", "relayed"),
+    **{f"{end}_share": (end, "relayed") for end in ("relay_dropped", "relay_looped", "relay_stranded")},
+    "hops": ("hops", "relayed"),
+    "relay_delay_s": ("relay_delay_s", "relay_arrived"),
+    "relay_energy_j": ("relay_energy_j", "relayed"),
+    "graph_done_rate": ("graph_done", "graph_tasks"),
+    "graph_returned_rate": ("graph_returned", "graph_tasks"),
+    "fair_utility": ("fair_utility", "valued_uavs"),
+    "honest_shut_out": ("honest_refused", "honest_seen"),
+}
 
 
 class Seeds(IntEnum):
@@ -26,8 +43,11 @@ def cost_of(tallies: Records) -> float:
     return float(tallies["cost"].sum() / max(_ended(tallies), 1))
 
 
-def figures(tallies: Records) -> dict[str, float]:
-    """Per task, but for the counts. A task that missed its deadline has that deadline for its delay."""
+def figures(tallies: Records, every: bool = True) -> dict[str, float]:
+    """Per task, but for the counts. A task that missed its deadline has that deadline for its delay.
+
+    With `every`, also the figures that apply only to some worlds.
+    """
     tasks = max(_ended(tallies), 1)
     total = {name: tallies[name].sum(axis=0) for name in tallies.dtype.names or ()}
     rank = np.searchsorted(total["delays"].cumsum(), 0.95 * _ended(tallies))
@@ -45,7 +65,24 @@ def figures(tallies: Records) -> dict[str, float]:
             for at, kind in enumerate(KINDS)
         },
     }
-    return {name: float(score) for name, score in scores.items()}
+    optional = {name: total[part] / total[whole] for name, (part, whole) in _RATIOS.items() if total[whole]}
+    for level, name in enumerate(("low", "middle", "high") if total["ended_by_level"][1:].any() else ()):
+        optional[f"{name}_priority_miss_rate"] = total["missed_by_level"][level] / max(
+            total["ended_by_level"][level], 1
+        )
+    if total["attackers"]:
+        optional["attack_resistance"] = 1 - total["attackers_hired"] / total["attackers"]
+    if total["valued_uavs"]:
+        optional["utility"] = total["utility"] / total["graph_tasks"]
+        optional["hopeless_share"] = total["hopeless"] / total["graph_tasks"] / SUBTASKS
+        optional["secrecy_bps"] = total["secrecy_bps"] / max(total["groups_formed"], 1) / SUBTASKS
+    if total["privacy_bits"]:
+        optional["privacy_bits"] = total["privacy_bits"] / tasks
+    if total["sound_hops"]:
+        optional["next_hop_accuracy"] = total["sound_hops"] / total["hops"]
+    if total["relayed"]:
+        optional["throughput_bps"] = total["relay_bits"] / total["seconds"]
+    return {name: float(score) for name, score in (scores | optional if every else scores).items()}
 
 
 def interval(samples: Sequence[float]) -> tuple[float, float]:
@@ -63,6 +100,13 @@ def over_worlds(trials: Sequence[Records]) -> dict[str, Any]:
     return (
         {"cost": cost, "cost_ci95": ci95} | figures(np.concatenate(trials)) | {"cost": cost, "costs": costs}
     )
+
+
+def delay_curve(tallies: Records) -> dict[str, list[float]]:
+    """The delay that each share of the tasks stays within."""
+    counts, shares = tallies["delays"].sum(axis=0).cumsum(), np.arange(1, 100) / 100
+    delays_s = SHORTEST_DELAY_S * np.exp((counts.searchsorted(shares * counts[-1]) + 0.5) / BINS_PER_E)
+    return {"share": shares.tolist(), "delay_s": delays_s.round(6).tolist()}
 
 
 def saving(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:

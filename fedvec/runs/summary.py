@@ -5,11 +5,15 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from fedvec.config import KINDS, Config
+from fedvec.config import KINDS, Config, Kind, plugins
+from fedvec.privacy.accounting import epsilon, noise_multiplier
+from fedvec.privacy.ledger import Ledger
 from fedvec.runs.checkpoint import Checkpoint
 from fedvec.runs.folder import FORMAT
+from fedvec.runtime.budget import home_of, selects
 from fedvec.runtime.crew import Usage
 from fedvec.runtime.roster import Role
+from fedvec.runtime.secrets import LOCAL_DELTA
 from fedvec.runtime.simulation import Progress
 from fedvec.world.layout import Layout
 from fedvec.world.movement import Replay
@@ -24,7 +28,9 @@ def input_hashes(config: Config) -> dict[str, str]:
         if path:
             with path.open("rb") as file:
                 hashes[key] = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-    return hashes
+    return hashes | {
+        path: f"sha256:{hashlib.sha256(text).hexdigest()}" for path, text in plugins.sources(config).items()
+    }
 
 
 class Summariser:
@@ -48,21 +54,62 @@ class Summariser:
             "versions": self._versions,
             "input_hashes": checkpoint.settings["input_hashes"],
             "privacy": self.privacy(checkpoint.progress),
+            "local_privacy": self._local_privacy(),
             "noise": self._noise(),
             **(results or {"policies": {}}),
         }
 
     def privacy(self, progress: Progress) -> dict[str, Any]:
         """A kind that follows a rule releases no model, and has no entry."""
-        time, traffic, replays = self._config.time, self._layout.traffic, 1
-        if isinstance(traffic, Replay):
-            replays = traffic.trips_per_journey(
-                time.trip_slots * time.slot_s, progress.round * time.round_trips
+        return {kind: self._spent(kind, ledger, progress) for kind, ledger in progress.ledgers.items()}
+
+    def _spent(self, kind: Kind, ledger: Ledger, progress: Progress) -> dict[str, Any]:
+        config, time, traffic = self._config, self._config.time, self._layout.traffic
+        at_edge = home_of(config, kind) != "agent"
+        entry = ledger.summary() | {"rounds": ledger.rounds, "trained_at": "edge" if at_edge else "agent"}
+        if config.privacy.unit == "vehicle":
+            entry["knowing_participants"] = {"epsilon": ledger.unsampled_epsilon()}
+            hidden = config.federation.topology == "flat" or (
+                config.privacy.secure_aggregation and selects(config, kind)
             )
-        return {
-            kind: ledger.summary(replays if kind == "vehicle" else 1)
-            for kind, ledger in progress.ledgers.items()
-        }
+            entry["against_edge"] = {"epsilon": ledger.unsampled_epsilon() if hidden else None}
+        if (
+            kind == "vehicle"
+            and isinstance(traffic, Replay)
+            and ledger.unit in ("trip", "edge-trip", "layout")
+        ):
+            unit_slots = (
+                1 if at_edge else time.trip_slots
+            )  # each of a vehicle's tasks can be in another edge's record
+            units = traffic.trips_per_journey(unit_slots * time.slot_s, -(-progress.slot // unit_slots))
+            units = min(units, progress.round * time.round_slots // unit_slots)
+            entry["journey"] = {"trips": units, "epsilon": ledger.unsampled_epsilon(units)}
+        return entry
+
+    def _local_privacy(self) -> dict[str, Any]:
+        """What vehicles noise before it leaves them, apart from their models. Each composes with those."""
+        config, privacy, spent = self._config, self._config.privacy, {}
+        if config.methods.routing == "dsql":
+            from fedvec.methods.dsql import privacy_note
+
+            spent["routing"] = privacy_note(config)
+        for name, unit, own, radius_m in (
+            ("positions", "position", privacy.position_epsilon, privacy.position_radius_m),
+            ("points", "point", privacy.point_epsilon, privacy.point_radius_m),
+        ):
+            if own:
+                delta = (privacy.delta or LOCAL_DELTA) * (privacy.local_mechanism != "laplace")
+                count = config.time.trip_slots
+                many = epsilon([(noise_multiplier(own, delta, 1), count)], delta) if delta else count * own
+                note = f"Each {unit} is hidden within {radius_m:g} m at ε = {own:g}; {count} of them spend ε = {many:.3g}."
+                spent[name] = {
+                    "epsilon": own,
+                    "delta": delta,
+                    "unit": unit,
+                    "radius_m": radius_m,
+                    "note": note,
+                }
+        return spent
 
     def _noise(self) -> str:
         privacy = self._config.privacy

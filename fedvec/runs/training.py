@@ -13,16 +13,16 @@ from fedvec.errors import InputError, RunError
 from fedvec.methods.lineup import learners
 from fedvec.runs import checkpoint as checkpoints
 from fedvec.runs.checkpoint import Checkpoint
-from fedvec.runs.evaluation import compare, untrained
+from fedvec.runs.evaluation import compare
 from fedvec.runs.folder import CHECKPOINT, SUMMARY, Run, check_vacant, claim, new_folder
 from fedvec.runs.meter import MemoryMeter
-from fedvec.runs.scores import figures
+from fedvec.runs.rounds import round_figures, untrained
 from fedvec.runs.summary import input_hashes
 from fedvec.runs.tuning import tune_greedy
 from fedvec.runs.watcher import Watcher
 from fedvec.runtime.crew import Usage
 from fedvec.runtime.launch import prepare, simulate
-from fedvec.runtime.simulation import Simulation
+from fedvec.runtime.simulation import Outcome, Simulation
 from fedvec.world.layout import Layout
 
 FREE_KEYS = (
@@ -30,6 +30,7 @@ FREE_KEYS = (
     *FILE_KEYS,
 )
 """What may change when a run is resumed. A file may move, but not change."""
+_SHOWN = ("cost", "test_accuracy")
 _TRAFFIC = ("bytes_sent", "bytes_between_nodes", "dropped")
 
 
@@ -102,9 +103,13 @@ class _Session(ExitStack):
                 publisher.rewind(last, self._usage)
                 watcher.begin("Training", config.rounds, last.progress.round)
                 while last.progress.round < config.rounds:
-                    last = self._accounted(self._next(last))
+                    last, outcome = self._next(last)
+                    last = self._accounted(last)
                     publisher.commit(last, self._usage)
-                    watcher.advance(f"cost {last.row['cost']:.4f}")
+                    self._tell(folder, last, outcome)
+                    watcher.advance(
+                        " ".join(f"{name} {last.row[name]:.4f}" for name in _SHOWN if name in last.row)
+                    )
                 results = compare(self._simulation, config, last.greedy, last.progress.weights, watcher)
                 self._meter.sample()
                 publisher.conclude(self._accounted(last, traffic=False), self._usage, results)
@@ -125,15 +130,32 @@ class _Session(ExitStack):
         totals = dict.fromkeys(("agent_steps", "train_seconds", "peak_memory_mb", *_TRAFFIC), 0)
         return Checkpoint(self._simulation.start(weights), greedy, settings, totals | {"recoveries": []}, {})
 
-    def _next(self, last: Checkpoint) -> Checkpoint:
+    def _next(self, last: Checkpoint) -> tuple[Checkpoint, Outcome]:
         started = time.perf_counter()
         progress, outcome = self._simulation.train(last.progress, last.greedy)
         totals = last.totals | {
             "agent_steps": last.totals["agent_steps"] + outcome.decisions,
             "train_seconds": round(last.totals["train_seconds"] + time.perf_counter() - started, 3),
         }
-        row = {"round": progress.round, "agent_steps": totals["agent_steps"], **figures(outcome.tallies)}
-        return replace(last, progress=progress, totals=totals, row=row)
+        row = {"round": progress.round, "agent_steps": totals["agent_steps"]}
+        row |= round_figures(self._config, self._simulation, progress, outcome)
+        return replace(last, progress=progress, totals=totals, row=row), outcome
+
+    def _tell(self, folder: Path, last: Checkpoint, outcome: Outcome) -> None:
+        number, config = last.progress.round, self._config
+        if config.export.clients:
+            from fedvec.runs.export import append_clients
+
+            append_clients(folder, number, outcome.parcels)
+        for kind, ledger in last.progress.ledgers.items():
+            if ledger.rounds == number - 1:
+                self._watcher.say(
+                    f"The {kind} model trains no further: round {number} would pass privacy.epsilon."
+                )
+            elif outcome.used.get(kind) == 0 and config.privacy.unit != "vehicle":
+                self._watcher.say(
+                    f"No update arrived for the {kind} model in round {number}, so it stays as it was."
+                )
 
     def _accounted(self, last: Checkpoint, traffic: bool = True) -> Checkpoint:
         """With what the actors have used, and recovered from, since the last call."""
@@ -167,6 +189,6 @@ def _check_unchanged(now: dict[str, Any], then: dict[str, Any]) -> None:
     for key, value in then["keys"].items():
         if now["keys"].get(key, value) != value:
             raise InputError(f"The run began with {key}={value}, and can go on only with that.")
-    for key in FILE_KEYS:
+    for key in now["input_hashes"] | then["input_hashes"]:
         if now["input_hashes"].get(key) != then["input_hashes"].get(key):
             raise InputError(f"{key} is not the file that the run began with.")

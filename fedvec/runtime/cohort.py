@@ -1,78 +1,146 @@
-"""The actors that host agents: they act, keep their own trips, and train."""
+"""The actors that host agents: they act, keep their own trips, train, and send what may leave them."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import cast
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import torch
 from flwr.app import Message
+from scipy.special import ndtri
 
-from fedvec.arrays import Floats, Ints
+from fedvec.arrays import Floats, Ints, Records
 from fedvec.config import KINDS, Config, Kind
-from fedvec.federation.edge import Updates, average_and_answer
-from fedvec.learning.acting import Chooser
-from fedvec.learning.trainer import Trainer
-from fedvec.learning.trips import TripRecorder
-from fedvec.methods.ppo import Method, make_method
-from fedvec.privacy.noise import NoiseSource, Protection, new_key
+from fedvec.federation.edge import Terms, Updates, combine_and_answer
+from fedvec.federation.updates import clipped, compressed, poisoned
+from fedvec.privacy.noise import Protection
+from fedvec.runtime.budget import LOSS_NOISE, Budget
 from fedvec.runtime.letters import Post, Stage, Topic, Waiting
-from fedvec.runtime.roster import Roster
+from fedvec.runtime.roster import Roster, by_owner
+from fedvec.runtime.secrets import noise_source
 from fedvec.world.draws import Purpose, uniforms
 
 
-class Cohort:
-    """Agents of one kind. Their trips and their noise key never leave it."""
+class Job(NamedTuple):
+    """A round of local training for some of a cohort's agents."""
 
-    def __init__(self, me: int, config: Config, roster: Roster, noise_multiplier: float) -> None:
-        self._me, self._config = me, config
-        self._kind = cast(Kind, roster.members[me].role)
-        make = partial(make_method, config, self._kind)
-        ppo, privacy = config.learning.of(self._kind), config.privacy
-        noise = NoiseSource(new_key(privacy.noise_seed), f"{self._kind} of seed {config.seed}")
-        protection = Protection(privacy.clip_norm, noise_multiplier, noise)
-        self._trainer = Trainer(make, ppo, protection, config.runtime.chunk)
-        self._method = cast(Method, self._trainer.policy)
-        self._chooser = Chooser(self._method)
+    weights: Floats
+    agents: Ints
+    edges: Ints
+    """Where each one's update goes."""
+    round: int
+    rate: float
+    personal: Ints
+    """The weights that stay with each agent."""
+    singles: bool
+    """Whether each update is needed on its own. If not, those for one edge node are added up at once."""
+    clip: float = 0.0
+    """Of a whole update, with privacy.unit=vehicle."""
+    secure: bool = False
+
+
+class Trained(NamedTuple):
+    updates: Updates
+    own: Floats
+    """[agents, personal]."""
+    lengths: Floats
+    """Of each agent's update as it arrived."""
+    memory: Mapping[str, Records]
+
+
+class Cohort:
+    """Agents of one kind. Their noise key never leaves it, and their trips only for the checkpoint."""
+
+    def __init__(self, me: int, config: Config, roster: Roster, budgets: Mapping[Kind, Budget]) -> None:
+        self._me, self._config, self._roster = me, config, roster
+        self._kind, privacy = cast(Kind, roster.members[me].model), config.privacy
+        self._edge_noise = {kind: noise_source(config, f"edge sums of {kind}") for kind in budgets}
+        if self._kind in budgets:
+            from fedvec.runtime.pupils import make_pupils  # a cohort that is only an edge node needs no torch
+
+            self._sigma, self._noise = budgets[self._kind].noise_multiplier, noise_source(config, self._kind)
+            protection = Protection(privacy.clip_norm, self._sigma * (privacy.unit != "vehicle"), self._noise)
+            self._pupils = make_pupils(config, self._kind, roster, protection)
 
     def play(self, post: Post, stage: Stage) -> Waiting[None]:
-        method, purpose = self._method, Purpose.ACTION + KINDS.index(self._kind)
-        options = sum(head.options for head in method.heads)
-        self._weights = stage.lineup.weights[self._kind]
-        self._chooser.load(self._weights)
-        self._recorder = recorder = self._new_recorder(stage)
+        hosts = (stage.cohort_of or self._roster.cohort_of)[self._kind]
+        self._pupils.begin(stage, np.flatnonzero(hosts == self._me))
         playing = self._config.districts
         while playing:
             sender, topic, slot, parts = yield
             if topic == Topic.OBSERVED:
-                agents, obs = parts[0], parts[1].reshape(-1, method.features)
-                draws = uniforms(stage.seed, purpose, agents, slot, options) if recorder else None
-                picks = self._chooser.choose(obs, draws)
-                post.send(sender, Topic.CHOSEN, slot, method.actions(picks).ravel())
-                if recorder:
-                    recorder.decided(agents, slot, obs, picks)
+                post.send(sender, Topic.CHOSEN, slot, self._pupils.answer(parts[0], slot, parts[1]).ravel())
             elif topic == Topic.END:
                 playing -= 1
-            elif recorder:
-                recorder.rewarded(parts[0]["agent"], parts[0]["slot"], parts[0]["reward"])
+            else:
+                self._pupils.rewarded(parts[0])
 
-    def train(self, round: int, rate: float, edge_of: Ints) -> Updates:
-        """Train every agent on the round just played, and add up the private updates bound for each edge."""
-        assert self._recorder is not None
-        recorder, self._recorder = self._recorder, None
-        edges, places = np.unique(edge_of[recorder.agents], return_inverse=True)
-        sums = torch.zeros(len(edges), len(self._weights))
-        for rows, trained in self._trainer.train(self._weights, recorder.trips, recorder.agents, round, rate):
-            sums.index_add_(0, torch.from_numpy(places[rows]), torch.from_numpy(trained - self._weights))
-        return Updates(edges, sums.numpy())
+    def losses(self, weights: Floats, agents: Ints, round: int) -> Floats:
+        """Each agent's mean loss, with the noise that its ledger is charged for."""
+        sums, records = self._pupils.losses(weights, agents)
+        means, reach = sums / records, 1 / records
+        if self._config.privacy.unit == "vehicle":
+            means, reach = means.clip(0, 1), 1.0
+        return means + LOSS_NOISE * self._sigma * reach * self._noise.normals(agents, round, -2, 1)[:, 0]
 
-    def aggregate(self, messages: list[Message], updates: Sequence[Updates], served: Floats) -> list[Message]:
+    def train(self, job: Job) -> Trained:
+        keys, rows = np.unique(job.agents if job.singles or job.secure else job.edges, return_inverse=True)
+        sums, lengths = np.zeros((len(keys), job.weights.shape[-1]), np.float32), np.zeros(len(job.agents))
+        own = np.zeros((len(job.agents), len(job.personal)), np.float32)
+        for agents, trained in self._pupils.train(job.weights, job.agents, job.round, job.rate):
+            at = job.agents.searchsorted(agents)
+            updates = trained - (job.weights if job.weights.ndim == 1 else job.weights[agents])
+            own[at], updates[:, job.personal] = trained[:, job.personal], 0
+            updates = self._sent(updates, agents, job)
+            lengths[at] = np.linalg.norm(updates, axis=1)
+            sound = (
+                np.isfinite(lengths[at]) | job.singles
+            )  # as the edge node would find before it adds them up
+            for row, some in by_owner(rows[at][sound]) if len(keys) < len(job.agents) else ():
+                sums[row] += updates[sound][some].sum(axis=0)
+            if len(keys) == len(job.agents):
+                sums[rows[at][sound]] = updates[sound]
+        sent = (
+            self._secure_sums(sums, job) if job.secure else Updates(job.edges if job.singles else keys, sums)
+        )
+        return Trained(sent, own, lengths, self._pupils.memory)
+
+    def aggregate(
+        self, kind: Kind, messages: list[Message], updates: Sequence[Updates], terms: Terms
+    ) -> list[Message]:
         """An RSU is also an edge node, and so a Flower client."""
-        return average_and_answer(messages, updates, served)
+        return combine_and_answer(messages, updates, terms, self._config.federation, self._edge_noise[kind])
 
-    def _new_recorder(self, stage: Stage) -> TripRecorder | None:
-        if stage.cohort_of is None:
-            return None
-        stride = 1 if self._kind == "vehicle" else self._config.market.period_slots
-        agents = np.flatnonzero(stage.cohort_of[self._kind] == self._me)
-        return TripRecorder(self._method, agents, stage.slots[::stride], self._config.time.round_trips)
+    def remember(self, memory: Mapping[str, Records]) -> None:
+        self._pupils.memory = dict(memory)
+
+    def examine(self, weights: Floats) -> dict[str, Any]:
+        return self._pupils.examine(weights)
+
+    def _sent(self, updates: Floats, agents: Ints, job: Job) -> Floats:
+        config = self._config
+        updates = compressed(updates, config.federation)
+        if config.attack.kind == "poison":
+            count, kind = len(self._roster.cohort_of[self._kind]), KINDS.index(self._kind)
+            lots = uniforms(config.seed, Purpose.POISON, np.arange(count), -1 - kind, 1)[:, 0]
+            lying = np.isin(agents, lots.argsort()[: math.floor(count * config.attack.share + 0.5)])
+            normals = ndtri(uniforms(config.seed, Purpose.POISON, agents[lying], job.round, updates.shape[1]))
+            updates[lying] = poisoned(updates[lying], config.attack, normals)
+        return clipped(updates, job.clip) if job.clip else updates
+
+    def _secure_sums(self, updates: Floats, job: Job) -> Updates:
+        """Each agent adds its share of the noise, enough for the fewest survivors that a sum may have."""
+        from fedvec.federation.secure import secure_sum
+
+        fewest = self._config.privacy.fewest_survivors
+        sigma = self._sigma * job.clip / math.sqrt(fewest)
+        updates = updates + np.float32(sigma) * self._noise.normals(
+            job.agents, job.round, -1, updates.shape[1]
+        )
+        totals = {
+            edge: secure_sum(updates[rows], job.clip + 10 * sigma, fewest)
+            for edge, rows in by_owner(job.edges)
+        }
+        released = {edge: total for edge, total in totals.items() if total is not None}
+        return Updates(
+            np.array(list(released), int), np.reshape(list(released.values()), (-1, updates.shape[1]))
+        )

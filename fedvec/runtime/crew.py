@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from fedvec.arrays import Records
 from fedvec.config import Config, Kind
+from fedvec.runtime.budget import Budget
 from fedvec.runtime.letters import Letter, Stage, Waiting
 from fedvec.runtime.roster import Role, Roster
 from fedvec.world.layout import Layout
@@ -44,7 +45,9 @@ class Crew(Protocol):
     def usage(self) -> Usage: ...
 
 
-def hire(me: int, config: Config, roster: Roster, layout: Layout | None, noise: Mapping[Kind, float]) -> Any:
+def hire(
+    me: int, config: Config, roster: Roster, layout: Layout | None, budgets: Mapping[Kind, Budget]
+) -> Any:
     """Make an actor, importing only what its role needs. Only a district needs the layout."""
     role = roster.members[me].role
     match role:
@@ -60,16 +63,16 @@ def hire(me: int, config: Config, roster: Roster, layout: Layout | None, noise: 
         case _:
             from fedvec.runtime.cohort import Cohort
 
-            return Cohort(me, config, roster, noise.get(role, 0.0))
+            return Cohort(me, config, roster, budgets)
 
 
 class InlineCrew:
     """Takes turns between the actors, a letter at a time."""
 
-    def __init__(self, config: Config, layout: Layout, noise: Mapping[Kind, float]) -> None:
+    def __init__(self, config: Config, layout: Layout, budgets: Mapping[Kind, Budget]) -> None:
         self.roster = Roster(config, layout)
         self._actors = [
-            hire(me, config, self.roster, layout, noise) for me in range(len(self.roster.members))
+            hire(me, config, self.roster, layout, budgets) for me in range(len(self.roster.members))
         ]
 
     def call(self, method: str, args: Mapping[int, Sequence[Any]]) -> dict[int, Any]:

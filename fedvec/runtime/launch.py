@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 
 from fedvec.config import KINDS, Config
 from fedvec.errors import InputError
-from fedvec.methods.lineup import check_methods
 from fedvec.runtime import machine
-from fedvec.runtime.budget import budgets, noise_of
+from fedvec.runtime.budget import budgets
+from fedvec.runtime.checks import check_choices, check_plugins
 from fedvec.runtime.crew import Crew, InlineCrew
 from fedvec.runtime.placement import check_memory
 from fedvec.runtime.simulation import Simulation
@@ -17,7 +17,7 @@ from fedvec.world.movement import DEFAULT_VEHICLES
 
 def prepare(config: Config, address: str | None) -> Layout:
     """Find every fault in the input that can be found without starting anything."""
-    check_methods(config)
+    check_choices(config)
     runtime, fleet = config.runtime, config.fleet
     if address and runtime.backend == "inline":
         raise InputError("--address needs runtime.backend=ray")
@@ -30,6 +30,7 @@ def prepare(config: Config, address: str | None) -> Layout:
     layout = build_layout(config)
     if not address:
         check_memory(config, layout.counts, memory)
+    check_plugins(config, layout)
     budgets(config, layout.counts)
     return layout
 
@@ -51,7 +52,7 @@ def simulate(
 
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(config.runtime.threads)
-            crew = InlineCrew(config, layout, noise_of(planned))
+            crew = InlineCrew(config, layout, planned)
         else:
             from fedvec.runtime.cluster import ray_session, wait_for_nodes
             from fedvec.runtime.ray_crew import RayCrew
@@ -59,5 +60,5 @@ def simulate(
             stack.enter_context(ray_session(address))
             nodes = wait_for_nodes(config.runtime.nodes, config.runtime.wait_s, say)
             check_memory(config, layout.counts, [node.memory_bytes for node in nodes])
-            crew = stack.enter_context(closing(RayCrew(config, layout, noise_of(planned), recovered)))
+            crew = stack.enter_context(closing(RayCrew(config, layout, planned, recovered)))
         yield Simulation(config, layout, crew, planned, recovered)

@@ -10,7 +10,8 @@ import numpy as np
 from fedvec.arrays import Ints, Records
 from fedvec.config import Kind
 from fedvec.methods.lineup import Lineup
-from fedvec.world import records, trade
+from fedvec.world import graph_tasks, records, trade
+from fedvec.world.parcels import Errand
 
 
 class Topic(IntEnum):
@@ -27,8 +28,8 @@ SCHEMA = [
     (np.dtype(np.int64), np.dtype(np.float32)),
     (np.dtype(np.float32),),
     (records.REWARD,),
-    (trade.DEMAND, trade.OFFER, trade.REQUEST),
-    (trade.PURCHASE, trade.SALE, trade.GROUP),
+    (trade.DEMAND, trade.OFFER, graph_tasks.REQUEST),
+    (trade.PURCHASE, trade.SALE, graph_tasks.GROUP),
     (records.VEHICLE, records.ENDING),
     (),
 ]
@@ -59,6 +60,11 @@ class Stage(NamedTuple):
     cohort_of: Mapping[Kind, Ints] | None = None
     """In training, the actor that hosts each agent. In a trial, policies take their likeliest action."""
     held_out: bool = False
+    recorded: bool = True
+    """False while a round waits for its updates."""
+    errand: Errand | None = None
+    watched: tuple[str, ...] = ()
+    """What a trial brings back beside its tally: "tasks", "film"."""
 
     @property
     def training(self) -> bool:

@@ -9,7 +9,7 @@ from fedvec.config import KINDS, Config, Kind
 from fedvec.errors import InputError
 from fedvec.methods.lineup import learners
 from fedvec.runtime.roster import Member
-from fedvec.world.observations import FEATURES
+from fedvec.world.observations import features
 
 _DRIVER_BYTES, _RAY_BYTES, _DISTRICT_BYTES, _COHORT_BYTES = 650e6, 200e6, 200e6, 360e6
 _MAP_BYTES = {"vehicle": 130, "rsu": 1500, "uav": 500, "ugv": 500}
@@ -46,7 +46,7 @@ def memory_needed(config: Config, counts: Mapping[Kind, int], nodes: int = 1) ->
         cohorts = min(max(districts, math.ceil(counts[kind] / per_actor) if per_actor else 0), counts[kind])
         steps = slots if kind == "vehicle" else slots // config.market.period_slots
         chunk = min(config.runtime.chunk, math.ceil(counts[kind] / cohorts))
-        shared += counts[kind] * steps * (2 * FEATURES[kind] + 16) * (config.rounds > 0)
+        shared += counts[kind] * steps * (2 * features(config, kind) + 16) * (config.rounds > 0)
         shared += cohorts * (on_ray * _COHORT_BYTES + chunk * steps * _TRAINING_BYTES)
         spread = max(spread, cohorts)
     own = _DRIVER_BYTES + on_ray * (_RAY_BYTES + _DISTRICT_BYTES)

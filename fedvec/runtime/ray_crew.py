@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedvec.config import Config, Kind
 from fedvec.errors import InputError, RunError
+from fedvec.runtime.budget import Budget
 from fedvec.runtime.cluster import Node, live_nodes
 from fedvec.runtime.crew import Lost, Usage
 from fedvec.runtime.letters import Stage
@@ -32,10 +33,10 @@ class RayCrew:
     """The actors start in the background. The first call waits for them."""
 
     def __init__(
-        self, config: Config, layout: Layout, noise: Mapping[Kind, float], recovered: Callable[[str], None]
+        self, config: Config, layout: Layout, budgets: Mapping[Kind, Budget], recovered: Callable[[str], None]
     ) -> None:
         self.roster = Roster(config, layout)
-        self._config, self._noise, self._recovered = config, noise, recovered
+        self._config, self._budgets, self._recovered = config, budgets, recovered
         self._roster, self._layout, self._keys = ray.put(self.roster), ray.put(layout), Keys.generate()
         self._actors: dict[int, Any] = {}
         self._nodes: dict[int, Node] = {}
@@ -106,7 +107,7 @@ class RayCrew:
             layout = self._layout if role == "district" else None
             self._actors[me], self._nodes[me] = actor, node
             self._addresses[me] = actor.open.remote(
-                me, node.host, self._keys, self._config, self._roster, layout, self._noise
+                me, node.host, self._keys, self._config, self._roster, layout, self._budgets
             )
         self._connected = False
 

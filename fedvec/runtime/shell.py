@@ -7,24 +7,26 @@ from typing import Any
 
 import ray
 
-from fedvec.config import Config, Kind
+from fedvec.config import Config, Kind, plugins
+from fedvec.runtime.budget import Budget
 from fedvec.runtime.crew import hire
 from fedvec.runtime.letters import SCHEMA, Stage
 from fedvec.runtime.roster import Role, Roster
 from fedvec.runtime.transport import Keys, ZmqPost
 from fedvec.world.layout import Layout
 
-_LETTER_BYTES_PER_AGENT_SLOT = 256
-"""More than an observation, a reward or a vehicle with a task on board takes."""
+_LETTER_BYTES_PER_AGENT_SLOT = 2048
+"""More than an observation, a request or a vehicle with a task on board takes."""
 
 
 class Shell:
     def open(
         self, me: int, host: str, keys: Keys, config: Config, roster: Roster, layout: Layout | None,
-        noise: Mapping[Kind, float],
+        budgets: Mapping[Kind, Budget],
     ) -> str:  # fmt: skip
         """Returns the mailbox's address."""
-        self._actor = hire(me, config, roster, layout, noise)
+        plugins.receive(roster.sources)
+        self._actor = hire(me, config, roster, layout, budgets)
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(config.runtime.threads)
         slots = config.time.trip_slots + config.longest_deadline_slots

@@ -1,0 +1,229 @@
+"""One model's part of a round: who is asked, whose updates arrive, and what Flower makes of them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from flwr.app import Message
+
+from fedvec.arrays import Floats, Ints, Records
+from fedvec.config import Config, Kind, Ppo
+from fedvec.federation import selection
+from fedvec.federation.edge import Terms, Updates
+from fedvec.federation.robust import ROBUST
+from fedvec.federation.server import Server
+from fedvec.federation.updates import update_bits
+from fedvec.runtime import transit
+from fedvec.runtime.budget import Budget, learning_of, selects
+from fedvec.runtime.cohort import Job, Trained
+from fedvec.runtime.personal import personal_weights, weights_of
+from fedvec.runtime.roster import Roster, by_owner
+from fedvec.runtime.secrets import noise_source
+from fedvec.world.draws import Purpose, uniforms
+from fedvec.world.layout import Layout
+from fedvec.world.movement import Replay
+from fedvec.world.parcels import PARCEL, Errand
+from fedvec.world.records import DONE, LOST
+
+State = dict[str, Any]
+"""A model's arrays: the server's, and whatever selection, personal weights and updates in transit need."""
+Call = Callable[[str, Mapping[int, Sequence[Any]]], dict[int, Any]]
+_TRUST_FADING = 0.3
+
+
+class Concluded(NamedTuple):
+    state: State
+    parcels: Records
+    """What became of each update that ended in this round."""
+    used: int
+    memories: dict[int, Mapping[str, Records]]
+
+
+class Course:
+    def __init__(
+        self, config: Config, layout: Layout, roster: Roster, kind: Kind, budget: Budget, call: Call
+    ) -> None:
+        self._config, self._roster, self._kind, self._budget, self._call = config, roster, kind, budget, call
+        self._federation, self._learning = config.federation, learning_of(config, kind)
+        self._selects, self._agents = selects(config, kind), np.arange(len(roster.cohort_of[kind]))
+        self._rule = selection.selection_rule(config.selection) if self._selects else None
+        self._secret = noise_source(config, "selection")
+        self._flat, self._buffered = (
+            config.federation.topology == "flat",
+            self._selects and config.federation.mode == "async",
+        )
+        self.on_air = self._selects and config.federation.radio
+        self._homes = None if kind == "vehicle" and not roster.at_edge else self._agents
+        if kind != "vehicle":
+            self._homes = layout.home_rsu[layout.nodes(kind)]
+        self._served = self._public_weights(layout)
+
+    def start(self, weights: Floats) -> State:
+        state: State = {"weights": weights.copy()}
+        personal = personal_weights(self._config, self._kind, len(weights))
+        if len(personal):
+            state |= {"personal": personal, "own": np.tile(weights[personal], (len(self._agents), 1))}
+        if self._rule:
+            state |= {"trust": np.ones(len(self._agents)), "last_used": np.full(len(self._agents), -1)}
+        return state | (transit.empty(len(weights)) if self._buffered else {})
+
+    def errand(self, state: State, vehicles: Ints) -> Errand:
+        federation, learning, time = self._federation, self._learning, self._config.time
+        size, deadline_s = len(state["weights"]), federation.deadline_s
+        passes = learning.epochs if isinstance(learning, Ppo) else learning.steps * learning.sample_rate
+        records = time.round_slots * getattr(learning, "rounds", 1)
+        if self._config.task.model:
+            records = import_module("fedvec.learning.supervised").count_examples(self._config) / len(
+                self._agents
+            )
+        cycles = 6 * size * passes * records if federation.train_cycles is None else federation.train_cycles
+        if self._buffered:
+            deadline_s = transit.MOST_ROUNDS * time.round_slots * time.slot_s
+        return Errand(
+            vehicles, cycles, update_bits(size - len(state.get("personal", ())), federation), deadline_s
+        )
+
+    def invite(self, state: State, round: int, hosts: Ints, present: Ints) -> Ints:
+        """The agents that are asked for an update, in order."""
+        if not self._selects:
+            return self._agents
+        free = np.setdiff1d(present, state["transit_agent"]) if self._buffered else present
+        if self._config.selection == "poisson":
+            drawn = self._secret.uniforms(np.array([0]), round, 0, len(self._agents))[0]
+            return free[drawn[free] < self._federation.share]
+        return (
+            selection.select(self._rule, self._candidates(state, round, hosts, free)) if self._rule else free
+        )
+
+    def conclude(
+        self, state: State, round: int, hosts: Ints, invited: Ints, edges: Ints, parcels: Records
+    ) -> Concluded:
+        """`edges` is each vehicle's nearest RSU, and `parcels` are the updates whose journey ended in this round."""
+        state, edges = dict(state), edges if self._homes is None else self._homes
+        if not self.on_air:
+            parcels = np.zeros(len(invited), PARCEL)
+            parcels["vehicle"], parcels["edge"], parcels["bits"] = (
+                invited,
+                edges[invited],
+                self.errand(state, invited).bits,
+            )
+        parcels = self._with_losses(parcels, round)
+        arrived = parcels[parcels["outcome"] == DONE]
+        agents, edges = (invited, invited) if self._buffered else (arrived["vehicle"], arrived["edge"])
+        job = self._job(state, round, agents, agents if self._flat else edges)
+        shares = {host: hosts[agents] == host for host in self._roster.cohorts[self._kind]}
+        jobs = {
+            host: (job._replace(agents=agents[own], edges=job.edges[own]),) for host, own in shares.items()
+        }
+        trained: dict[int, Trained] = self._call("train", jobs)
+        order = np.concatenate([agents[own] for own in shares.values()])
+        updates, used = [part.updates for part in trained.values()], len(agents)
+        if self._buffered:
+            ready = transit.advance(
+                state, round, parcels, order, updates, self._federation.buffer, self._flat
+            )
+            updates, used = [ready], len(ready.edges)
+        elif job.secure:
+            used = int(np.isin(job.edges, np.concatenate([part.edges for part in updates])).sum())
+        if "own" in state:
+            state["own"] = state["own"].copy()
+            state["own"][order] = np.concatenate([part.own for part in trained.values()])
+        if self._rule:
+            self._keep_record(
+                state, round, parcels, order, np.concatenate([part.lengths for part in trained.values()])
+            )
+        sigma = 0.0 if job.secure else self._budget.noise_multiplier * job.clip
+        if (used or sigma) and self._federation.strategy != "none":  # silence would give a secret sample away
+            state |= self._aggregate(state, Terms(self._served, round, sigma), hosts, updates)
+        return Concluded(
+            state, parcels, used, {host: part.memory for host, part in trained.items() if part.memory}
+        )
+
+    def _job(self, state: State, round: int, agents: Ints, edges: Ints) -> Job:
+        learning, privacy, rounds = (
+            self._learning,
+            self._config.privacy,
+            min(self._config.rounds, self._budget.rounds),
+        )
+        rate = learning.rate * (1 - (1 - learning.final_rate_share) * round / max(rounds - 1, 1))
+        return Job(
+            *(weights_of(state), agents, edges, round, rate, state.get("personal", np.zeros(0, int))),
+            singles=self._buffered or self._federation.strategy in ROBUST,
+            clip=privacy.update_clip * rate * privacy.clip_norm * (privacy.unit == "vehicle"),
+            secure=privacy.secure_aggregation and self._selects,
+        )
+
+    def _aggregate(self, state: State, terms: Terms, hosts: Ints, updates: Sequence[Updates]) -> State:
+        """Each edge node combines its agents' updates, and Flower aggregates across the edge nodes."""
+        host_of = hosts if self._flat else self._roster.cohort_of["rsu"]
+        routed: dict[int, list[Updates]] = {host: [] for host in np.unique(host_of).tolist()}
+        for edges, sums in updates:
+            for host, rows in by_owner(host_of[edges]):
+                routed[host].append(Updates(edges[rows], sums[rows]))
+
+        def deliver(batches: dict[int, list[Message]]) -> list[Message]:
+            args = {host: (self._kind, messages, routed[host], terms) for host, messages in batches.items()}
+            return [reply for replies in self._call("aggregate", args).values() for reply in replies]
+
+        nodes = self._served.nonzero()[0].tolist()
+        server = Server(self._federation, state["weights"], nodes, deliver, host_of.tolist().__getitem__)
+        server.restore(state)
+        server.aggregate(terms.round + 1)
+        return server.state()
+
+    def _with_losses(self, parcels: Records, round: int) -> Records:
+        parcels = parcels[parcels["vehicle"].argsort(kind="stable")]
+        if self._selects and self._federation.loss_share:
+            luck = uniforms(self._config.seed, Purpose.LOSS, parcels["vehicle"], round, 1)[:, 0]
+            parcels["outcome"][luck < self._federation.loss_share] = LOST
+        return parcels
+
+    def _candidates(self, state: State, round: int, hosts: Ints, free: Ints) -> selection.Candidates:
+        seen = np.concatenate(
+            list(self._call("prospects", dict.fromkeys(self._roster.districts, ())).values())
+        )
+        seen = seen[seen["vehicle"].argsort()]
+        seen, errand, loss = seen[np.isin(seen["vehicle"], free)], self.errand(state, free), None
+        if selection.needs_loss(self._config.selection):
+            loss, shares = np.zeros(len(free)), dict(by_owner(hosts[free]))
+            asked = {host: (weights_of(state), free[rows], round) for host, rows in shares.items()}
+            for host, own in self._call("losses", asked).items():
+                loss[shares[host]] = own
+        return selection.Candidates(
+            *(free, seen["dwell_s"], seen["rate_bps"], seen["hz"]),
+            upload_s=seen["wait_s"]
+            + errand.cycles / seen["hz"]
+            + errand.bits / np.maximum(seen["rate_bps"], 1e-9),
+            staleness=round - state["last_used"][free],
+            trust=state["trust"][free],
+            luck=uniforms(self._config.seed, Purpose.SELECTION, free, round, 1)[:, 0],
+            loss=loss,
+            wanted=math.ceil(self._served.sum() - 1e-3),
+            deadline_s=errand.deadline_s,
+        )
+
+    def _keep_record(
+        self, state: State, round: int, parcels: Records, trained: Ints, lengths: Floats
+    ) -> None:
+        """An update is sound if it arrives, and is finite and at most three times as long as most."""
+        usual = np.median(np.nan_to_num(lengths, nan=np.inf)) if len(lengths) else 0
+        vehicles, arrived = parcels["vehicle"], parcels["outcome"] == DONE
+        sound = arrived & ~np.isin(vehicles, trained[~(lengths <= 3 * usual)])
+        state["trust"], state["last_used"] = state["trust"].copy(), state["last_used"].copy()
+        state["trust"][vehicles] += _TRUST_FADING * (sound - state["trust"][vehicles])
+        state["last_used"][vehicles[arrived]] = round
+
+    def _public_weights(self, layout: Layout) -> Floats:
+        """The updates that each Flower client expects. Vehicles move, so every edge node counts an equal share."""
+        edges, expected = layout.counts["rsu"], float(len(self._agents))
+        if self._selects:
+            expected = (
+                max(layout.traffic.mean_present(), 1) if isinstance(layout.traffic, Replay) else expected
+            )
+            expected *= 1 if self._config.selection == "all" else self._federation.share
+        if self._flat or self._homes is None:
+            clients = len(self._agents) if self._flat else edges
+            return np.full(clients, expected / clients, np.float32)
+        return np.bincount(self._homes, minlength=edges).astype(np.float32)
