@@ -81,7 +81,7 @@ def bench(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...", help="world, train, dp, federation, auction or scale. By default, all."
+            metavar="[NAME]...", help="world, train, dp, federation, auction, scale or read. By default, all."
         ),
     ] = None,
     json: Json = False,

@@ -1,4 +1,4 @@
-"""The (ε, δ) of composed Gaussian mechanisms: exact, or by Opacus's PRV accountant where steps are sampled.
+"""The (ε, δ) of composed Gaussian mechanisms: exact, or by dp-accounting's PLD where steps are sampled.
 
 Without sampling, steps with noise multipliers σ_i compose to one Gaussian mechanism whose sensitivity is μ = sqrt(Σ σ_i^-2)
 standard deviations, even when each step depends on the earlier ones. Its privacy curve is
@@ -9,7 +9,6 @@ Neighbours differ in one unit's clipped gradient being set to zero. Every result
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from typing import NamedTuple
 from scipy.special import log_ndtr
 
 _MOST_SAMPLED_MU = 1000.0
-"""Beyond this no ε means anything, and the PRV accountant's grid would not fit in memory."""
+"""Beyond this no ε means anything, and the accountant's grid would not fit in memory."""
 
 
 class Event(NamedTuple):
@@ -55,25 +54,20 @@ def epsilon(events: Iterable[tuple[float, int] | Event], delta: float) -> float:
     unsampled = _least(lambda candidate: _delta(candidate, mu) <= delta)
     if all(event.sample_rate == 1 for event in spent) or mu > _MOST_SAMPLED_MU:
         return unsampled
-    return min(unsampled, _sampled_epsilon(tuple(event for event in spent if event.steps), delta, unsampled))
+    return min(unsampled, _sampled_epsilon(tuple(event for event in spent if event.steps), delta))
 
 
 @lru_cache(maxsize=4096)
-def _sampled_epsilon(events: tuple[Event, ...], delta: float, unsampled: float) -> float:
-    """An upper bound, found in two passes so that it is within about 0.5% whatever its size."""
-    from opacus.accountants import PRVAccountant
+def _sampled_epsilon(events: tuple[Event, ...], delta: float) -> float:
+    """An upper bound, on a grid that is fine beside the privacy loss of one step."""
+    import dp_accounting as dp
 
-    accountant = PRVAccountant()
-    accountant.history = [(event.noise_multiplier, event.sample_rate, event.steps) for event in events]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of the orders with which it sizes its grid
-        try:
-            rough = accountant.get_epsilon(
-                delta, eps_error=0.1 * unsampled * min(e.sample_rate for e in events)
-            )
-            return float(accountant.get_epsilon(delta, eps_error=0.004 * rough))
-        except (RuntimeError, ValueError):  # δ is below what floating point resolves
-            return unsampled
+    losses = [event.sample_rate / event.noise_multiplier for event in events]
+    accountant = dp.pld.PLDAccountant(value_discretization_interval=max(losses) / 50)
+    for event in events:
+        step = dp.PoissonSampledDpEvent(event.sample_rate, dp.GaussianDpEvent(event.noise_multiplier))
+        accountant.compose(step, event.steps)
+    return float(accountant.get_epsilon(delta))
 
 
 def calibrate(events_at: Callable[[float], Iterable[Event]], target: float, delta: float) -> float:
