@@ -3,6 +3,7 @@
 A SuperNode starts a new process for each message, so all that must last is in `context.state`.
 """
 
+import json
 import logging
 import math
 import time
@@ -19,6 +20,7 @@ from fedvec.config.loading import load_config
 from fedvec.errors import InputError
 from fedvec.learning.supervised import SupervisedTrainer, count_examples, make_model
 from fedvec.privacy import accounting
+from fedvec.privacy.ledger import Ledger
 from fedvec.privacy.noise import NoiseSource, Protection, new_key
 
 WEIGHT = "public-weight"
@@ -56,18 +58,13 @@ def federate(grid: Grid, context: Context) -> None:
 @client.train()
 def train(message: Message, context: Context) -> Message:
     config = configured(context)
-    settings, privacy = config.learning.task, config.privacy
-    delta = privacy.delta or accounting.default_delta(count_examples(config))
-    if "ledger" not in context.state:
-        sigma = accounting.noise_multiplier(privacy.epsilon, delta, config.rounds * settings.steps)
-        context.state["ledger"] = ConfigRecord({"noise_multiplier": sigma, "steps": 0})
-    ledger = context.state.config_records["ledger"]
-    sigma, steps = ledger["noise_multiplier"], ledger["steps"] + settings.steps
-    spent = accounting.epsilon([(sigma, steps)], delta)
-    if spent > privacy.epsilon:
-        return Message(Error(0, f"privacy.epsilon={privacy.epsilon} is spent"), reply_to=message)
-    round = ledger["steps"] // settings.steps
-    ledger["steps"] = steps
+    settings, stored = config.learning.task, context.state.config_records.get("ledger")
+    before = Ledger.from_json(json.loads(stored["json"])) if stored else opened(config)
+    ledger, round, sigma = before.charged(), before.rounds, before.each_round[0].noise_multiplier
+    spent = accounting.epsilon(ledger.events, ledger.delta)
+    if spent > config.privacy.epsilon:
+        return Message(Error(0, f"privacy.epsilon={config.privacy.epsilon} is spent"), reply_to=message)
+    context.state["ledger"] = ConfigRecord({"json": json.dumps(ledger.to_json())})
 
     rate = settings.rate * (1 - (1 - settings.final_rate_share) * round / max(config.rounds - 1, 1))
     vehicle = np.array([context.node_config["vehicle"]])
@@ -75,6 +72,23 @@ def train(message: Message, context: Context) -> Message:
     ((_, updated),) = trainer(config, sigma).train(weights, vehicle, round, rate)
     metrics = MetricRecord({WEIGHT: 1} | ({"epsilon": spent} if math.isfinite(spent) else {}))
     return Message(RecordDict({"arrays": ArrayRecord([updated[0]]), "metrics": metrics}), reply_to=message)
+
+
+def opened(config: Config) -> Ledger:
+    """An empty ledger, with the least noise that lasts all the rounds."""
+    settings, privacy = config.learning.task, config.privacy
+    delta = privacy.delta or accounting.default_delta(count_examples(config))
+
+    def ledger(sigma: float) -> Ledger:
+        return Ledger(
+            delta, "example", (accounting.Event(sigma, settings.steps, settings.sample_rate),), lifetime=None
+        )
+
+    return ledger(
+        accounting.calibrate(
+            lambda sigma: ledger(sigma).charged(config.rounds).events, privacy.epsilon, delta
+        )
+    )
 
 
 def configured(context: Context) -> Config:

@@ -194,7 +194,7 @@ def _errors(outputs: Tensor, labels: Tensor) -> Tensor:
 def _perturbed(examples: Examples, config: Config, noise: NoiseSource, part: int) -> Examples:
     """Each cloud noised alone. The ticks are negative, so that no round of training shares their noise."""
     privacy = config.privacy
-    epsilon, delta = privacy.point_epsilon, privacy.delta or default_delta(count_examples(config))
+    epsilon, delta = privacy.point_epsilon, privacy.delta or default_delta(units=1)
     assert epsilon is not None
 
     def perturb(index: int, cloud: Floats) -> Floats:
