@@ -18,8 +18,9 @@ _STREAM = np.zeros(1, np.int64)
 def laplace(values: Floats, sensitivity: float, epsilon: float, uniforms: Floats) -> Floats:
     """ε-private for values at most `sensitivity` apart in the L1 norm. One uniform for each value."""
     _check_epsilon(epsilon)
-    centred = uniforms - 0.5
-    return values - sensitivity / epsilon * np.sign(centred) * np.log1p(-2 * np.abs(centred))
+    centred, scale = uniforms - 0.5, sensitivity / epsilon
+    noised = values - scale * np.sign(centred) * np.log1p(-2 * np.abs(centred))
+    return _snapped(noised, scale) if scale else noised
 
 
 def randomised_response(choices: Ints, options: int | Ints, epsilon: float, uniforms: Floats) -> Ints:
@@ -67,7 +68,7 @@ def perturb_points(
     if mechanism == "laplace":
         sensitivity = radius_m * math.sqrt(points.shape[1])  # the L1 norm of a diagonal move
         uniforms = noise.uniforms(_STREAM, tick, 0, points.size).reshape(points.shape)
-        return _snapped(laplace(points, sensitivity, epsilon, uniforms), sensitivity / epsilon)
+        return laplace(points, sensitivity, epsilon, uniforms)
     sigma = sigma_min(epsilon, delta, radius_m)
     if mechanism == "gaussian":
         normals = noise.normals(_STREAM, tick, 0, points.size).reshape(points.shape)
@@ -81,7 +82,7 @@ def _snapped(values: Floats, scale: float) -> Floats:
 
     Floating-point noise takes only some values, so the last digits of an exact sum would name the input.
     """
-    step = 2.0 ** (math.floor(math.log2(scale)) - _GRID_BITS)
+    step = 2.0 ** max(math.floor(math.log2(scale)) - _GRID_BITS, -500)
     return np.rint(values / step) * step + 0.0
 
 

@@ -18,7 +18,8 @@ def test_sigma_is_the_analytic_one(epsilon, sigma):
 
 
 def test_laplace_is_scipys():
-    assert laplace(np.full(len(EVEN), 2.0), 3.0, 0.5, EVEN) == pytest.approx(stats.laplace(2, 6).ppf(EVEN))
+    told = laplace(np.full(len(EVEN), 2.0), 3.0, 0.5, EVEN)
+    assert np.array_equal(told, np.rint(stats.laplace(2, 6).ppf(EVEN) * 1024) / 1024)
     assert (laplace(EVEN, 3.0, math.inf, EVEN) == EVEN).all()
 
 

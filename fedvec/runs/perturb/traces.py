@@ -31,7 +31,7 @@ def trace_release(path: Path, guard: Guard, coordinates: Coordinates, order: Seq
     time_s = (trace.start_s + trace.time_s).round(6)
     vehicle = guard.permutation(len(samples)).repeat(samples)
     rows = np.lexsort((vehicle, time_s))
-    fixes = Fixes(*(column[rows] for column in (time_s, vehicle, *_noised(trace, guard))))
+    fixes = Fixes(time_s[rows], vehicle[rows], *_noised(trace, guard)[:, rows])
     noised = ["longitude", "latitude"] if trace.frame.geographic else ["x", "y"]
     if tally.format == "fcd-xml":
         chunks = fcd_xml(fixes)
@@ -81,6 +81,6 @@ def _noised(trace: Trace, guard: Guard) -> Floats:
         return guard.noised(flat_m).T.round(_METRE_DECIMALS)
     projection = pyproj.Proj(proj="tmerc", lon_0=centre[0], lat_0=centre[1], ellps="WGS84")
     to_space = pyproj.Transformer.from_pipeline("+proj=cart +ellps=WGS84")
-    space_m = to_space.transform(*projection(*flat_m.T, inverse=True), np.zeros(len(flat_m)))
-    degrees = to_space.transform(*guard.noised(np.column_stack(space_m)).T, direction="INVERSE")[:2]
-    return np.round(degrees, _DEGREE_DECIMALS)
+    longitude, latitude = projection(flat_m[:, 0], flat_m[:, 1], inverse=True)
+    x, y, z = guard.noised(np.column_stack(to_space.transform(longitude, latitude, np.zeros(len(flat_m))))).T
+    return np.round(to_space.transform(x, y, z, direction="INVERSE")[:2], _DEGREE_DECIMALS)
