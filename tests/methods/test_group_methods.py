@@ -110,4 +110,5 @@ def test_fairpg_scores_a_ranking_by_plackett_luce():
     obs, _ = strangers(1, 1, 2)
     action = torch.tensor([[[[3, 1, 0, 2, 5, 4], [-1] * UGVS]]])
     trips = Trips(obs, action, torch.tensor([[[2.0, 0.0]]]), torch.ones(1, 1, 2, dtype=bool))
-    assert made(FairPg).loss(trips).item() == pytest.approx(math.log(math.perm(UGVS, SUBTASKS)))
+    first_return = 1 - CONFIG.learning.network.discount  # of the centred rewards 1 and -1
+    assert made(FairPg).loss(trips).item() == pytest.approx(first_return * math.log(math.perm(6, 5)), 1e-5)
