@@ -19,16 +19,23 @@ MOST_TRIES = 5000
 def form_groups(s: Record, requests: Records, offers: Records, slot: int, groups: Records) -> None:
     """In turn, each UAV gets the feasible group that it likes best among the VMs still free.
 
-    The turn rotates by period, so no UAV gains by hiding its preferences. UAVs that make claims are matched on
-    two levels: sets of subtasks to sets of UGVs, and then in turn, the greatest claim first.
+    The turn rotates by period, so no UAV gains by hiding its preferences. UAVs that make claims are matched
+    on two levels: sets of subtasks to sets of UGVs, and then in turn, the greatest claim first.
     """
-    order = np.arange(len(requests))
-    order = (order + slot // s["market"]["period_slots"]) % max(len(order), 1)
-    if requests["claim"].any():
+    order = _rotation(s, len(requests), slot)
+    if np.count_nonzero(requests["claim"]):
         requests = requests.copy()
         favour_matched_sets(requests, offers)
         order = order[(-requests["claim"][order]).argsort(kind="stable")]
     _take_turns(s, requests, offers, order, groups)
+
+
+@kernel
+def _rotation(s: Record, uavs: int, slot: int) -> Ints:
+    order = np.empty(uavs, np.int64)
+    for turn in range(uavs):
+        order[turn] = (turn + slot // s.market.period_slots) % uavs
+    return order
 
 
 @kernel
@@ -38,7 +45,8 @@ def _take_turns(s: Record, requests: Records, offers: Records, order: Ints, grou
         free[row] = offer.group_vms
     for row in order:
         request = requests[row]
-        groups[row].places[:] = NOBODY
+        for part in range(SUBTASKS):
+            groups[row].places[part] = NOBODY
         if request.wanted:
             for part in range(SUBTASKS):
                 _rank(request.liking[part, : request.count], ranked[part])

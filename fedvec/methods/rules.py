@@ -205,12 +205,24 @@ def _pasts(now: Situation) -> Floats:
 
 def _fly_and_rank(now: Situation, liking: Floats) -> Floats:
     """Head for the crowd, and rank the UGVs in range by `liking`. Minus infinity refuses one."""
-    liking = np.where(_partners(now)[..., Partner.GHZ] > 0, liking, -np.inf)
-    step_km = max(now.s["groups"]["uav_speed_mps"] * now.s["period_s"] / 1e3, 1e-9)
-    course = now.obs[:, Flight.CROWD_X_KM : Flight.CROWD_Y_KM + 1] / step_km
-    ranking = (-liking).argsort(axis=1, kind="stable")[:, : now.s["groups"]["choices"]]
-    ranking[np.take_along_axis(liking, ranking, axis=1) == -np.inf] = NOBODY
-    return np.concatenate([course, ranking], axis=1, dtype=np.float32)
+    return _course_and_ranking(now.s, now.obs, np.array(liking, float, order="C"))
+
+
+@kernel
+def _course_and_ranking(s: Record, obs: Floats, liking: Floats) -> Floats:
+    """Uses `liking` up."""
+    actions = np.empty((len(obs), 2 + s.groups.choices), np.float32)
+    step_km = max(s.groups.uav_speed_mps * s.period_s / 1e3, 1e-9)
+    for row in range(len(obs)):
+        actions[row, 0] = obs[row, Flight.CROWD_X_KM] / step_km
+        actions[row, 1] = obs[row, Flight.CROWD_Y_KM] / step_km
+        for rank in range(s.groups.choices):
+            best, most = NOBODY, -math.inf
+            for place in range(liking.shape[1]):
+                if (obs[row, FLIGHT + place * PARTNER + Partner.GHZ] > 0) & (liking[row, place] > most):
+                    best, most = place, liking[row, place]
+            actions[row, 2 + rank], liking[row, best] = best, -math.inf
+    return actions
 
 
 def random_partners(now: Situation) -> Floats:

@@ -20,14 +20,15 @@ class Cells(NamedTuple):
 
 
 def make_cells(bodies: int, members: int) -> Cells:
-    side = max(3, math.isqrt(members))
+    side = max(4, 1 << (math.isqrt(members) // 2).bit_length())  # a power of two, to wrap by a mask
     return Cells(np.zeros((side, side), np.int32), np.zeros(bodies, np.int32), np.zeros(members, np.int32))
 
 
 @in_place_kernel
 def clear_cells(cells: Cells) -> None:
-    for row in cells.first:
-        row[:] = NOBODY
+    for column in range(len(cells.first)):
+        for row in range(len(cells.first)):
+            cells.first[column, row] = NOBODY
 
 
 @in_place_kernel
@@ -42,7 +43,7 @@ def find_near(s: Record, cells: Cells, bodies: Records, centre: Record) -> int:
     count, side, column, row = 0, len(cells.first), _cell(s, cells, centre.x), _cell(s, cells, centre.y)
     for across in range(column - 1, column + 2):
         for up in range(row - 1, row + 2):
-            index = cells.first[across % side, up % side]
+            index = cells.first[across & (side - 1), up & (side - 1)]
             while index != NOBODY:
                 if apart_m2(centre, bodies[index]) < s.radio.v2v_range_m**2:
                     cells.found[count] = index
@@ -53,4 +54,4 @@ def find_near(s: Record, cells: Cells, bodies: Records, centre: Record) -> int:
 
 @in_place_kernel
 def _cell(s: Record, cells: Cells, metres: float) -> int:
-    return math.floor(metres / s.radio.v2v_range_m) % len(cells.first)
+    return math.floor(metres * (1 / s.radio.v2v_range_m)) & (len(cells.first) - 1)

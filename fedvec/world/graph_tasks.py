@@ -172,7 +172,7 @@ def in_range(s: Record, nodes: Records, uav: Record, ugv: int) -> bool:
 def make_requests(
     s: Record, nodes: Records, uavs: Ints, in_view: Ints, row_of: Ints, actions: Floats, requests: Records
 ) -> None:
-    """Set each UAV's course, and name the UGVs that it will work with: by rank, or by trust for each subtask."""
+    """Set each UAV's course, and name the UGVs that it will work with: by rank, or by trust per subtask."""
     view = s.groups["view"]  # Numba takes any `.view` for NumPy's
     ranked = actions.shape[1] <= 2 + view
     for row, index in enumerate(uavs):

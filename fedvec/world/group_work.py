@@ -10,7 +10,7 @@ from fedvec.world.draws import Purpose, uniform
 from fedvec.world.graph_tasks import KEPT_JOBS, in_range, to_crowd_m
 from fedvec.world.nodes import SMOOTHING, file_receipt, run_job
 from fedvec.world.observations import SUBTASKS
-from fedvec.world.outcomes import Books, append, describe, score, seal
+from fedvec.world.outcomes import Books, append, pay, score, seal
 from fedvec.world.records import DONE, HONEST, NOBODY, UAV_KIND, UGV_KIND
 from fedvec.world.worth import alpha_fair, cvar, mean_utility, reliability, saved, secrecy_rate_bps, shortfall
 
@@ -47,33 +47,33 @@ def run_groups(
                 file_receipt(books.receipts, books.filed, ugvs[seller], part_s, due_s, slowness)
                 ends_s[row, part] = part_s + _exchange_s(request, places, part)
                 end_s = max(end_s, ends_s[row, part])
-        ending = append(books.endings, books.ended)
-        seal(s, ending, born_s, due_s, end_s, 1.0, s.groups.power_w * airtime_s, money)
+        ending, reward = append(books.endings, books.ended), append(books.rewards, books.rewarded)
+        cost = seal(s, ending, reward, born_s, due_s, end_s, 1.0, s.groups.power_w * airtime_s, money, 0.0)
+        ending.on_board = ending.server = NOBODY
         ending.kind, ending.agent, ending.level = UAV_KIND, uav.agent, 0
         tally.graph_tasks += 1
         tally.graph_done += ending.outcome == DONE
         tally.graph_returned += end_s < math.inf
-        _credit(s, uav, ending, slot, books)
+        _credit(s, uav, cost, slot, reward, tally)
     for row, index in enumerate(ugvs):
         ugv = nodes[index]
         if ugv.offered:
             ugv.hired_share += SMOOTHING * (hired[row] / ugv.offered - ugv.hired_share)
         profit = ugv.earned + hired[row] * (s.groups.vm_price - ugv.unit_cost)
-        score(append(books.rewards, books.rewarded), tally, UGV_KIND, ugv.agent, slot, profit, profit)
+        pay(books, UGV_KIND, ugv.agent, slot, profit)
         if len(uavs) and requests[0].wanted and ugv.nature != HONEST:
             tally.attackers += 1
             tally.attackers_hired += hired[row] > 0
 
 
 @in_place_kernel
-def _credit(s: Record, uav: Record, ending: Record, slot: int, books: Books) -> None:
+def _credit(s: Record, uav: Record, cost: float, slot: int, row: Record, tally: Record) -> None:
     """A step nearer the crowd pays off in every later period, so the reward counts it at once."""
     x, y = to_crowd_m(uav)
     away_m, next_m = math.hypot(x, y), math.hypot(x - uav.vx * s.period_s, y - uav.vy * s.period_s)
-    price, row = s.groups.crowd_price_per_m, append(books.rewards, books.rewarded)
-    reward = -ending.cost + HORIZON_PERIODS * price * (away_m - next_m)
-    score(row, books.tally[0], UAV_KIND, uav.agent, slot, -ending.cost - price * away_m, reward)
-    describe(row, ending)
+    price = s.groups.crowd_price_per_m
+    reward = -cost + HORIZON_PERIODS * price * (away_m - next_m)
+    score(row, tally, UAV_KIND, uav.agent, slot, -cost - price * away_m, reward)
 
 
 @in_place_kernel
@@ -88,8 +88,8 @@ def _exchange_s(request: Record, places: Ints, part: int) -> float:
 
 @kernel
 def appraise(
-    s: Record, nodes: Records, uavs: Ints, ugvs: Ints, eavesdroppers: Floats, pasts: Records, requests: Records,
-    groups: Records, ends_s: Floats, slot: int, rewards: Records, tallies: Records,
+    s: Record, nodes: Records, uavs: Ints, ugvs: Ints, eavesdroppers: Floats, pasts: Records,
+    requests: Records, groups: Records, ends_s: Floats, slot: int, rewards: Records, tallies: Records,
 ) -> None:  # fmt: skip
     """Each task's utility, value / (1 + risk), by eq. 1 to 14. A task without a group has none."""
     born_s, law, tally, risks = slot * s.time.slot_s, s.groups, tallies[0], np.zeros(SUBTASKS)

@@ -73,7 +73,7 @@ class Layout:
         return sorted(set(links.district[links.adjacent[origins == district]].tolist()) - {district})
 
     def _eavesdroppers(self, uavs: Floats, count: int) -> Floats:
-        """Those nearest each UAV's home, padded with ones out of all reach. [uavs, EAVESDROPPERS_IN_VIEW, 2]."""
+        """Those nearest each UAV's home, padded with ones far away. [uavs, EAVESDROPPERS_IN_VIEW, 2]."""
         places = np.random.default_rng(1).random((count, 2)) * self.traffic.extent_m
         places = np.concatenate([places, np.full((EAVESDROPPERS_IN_VIEW, 2), 1e15)])
         return places[KDTree(places).query(uavs, EAVESDROPPERS_IN_VIEW)[1]]

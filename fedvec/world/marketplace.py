@@ -66,7 +66,7 @@ class Marketplace:
         graph_tasks.make_requests(s, nodes, self._uavs, links.ugvs, self._row_of, actions["uav"], requests)
         if self._config.methods.matching != "off":
             requests["wanted"] = 1
-            tally["created"] += len(requests)
+            tally["created"][0] += len(requests)
         return self.orders
 
     def settle(self, deals: Deals, free_s: Floats, slot: int, books: Books) -> None:

@@ -106,7 +106,7 @@ def _drive_on_grid(s: Record, vehicles: Records, ids: Ints, slot: int, blocks: i
         speed = abs(car.vx + car.vy)
         dx, dy, left_m, crossings = np.sign(car.vx), np.sign(car.vy), speed * s.time.slot_s, 0
         while True:
-            ahead = (car.x * dx + car.y * dy) / block_m
+            ahead = (car.x * dx + car.y * dy) * (1 / block_m)
             to_crossing_m = (math.floor(ahead + 1e-9) + 1 - ahead) * block_m
             if left_m < to_crossing_m - 1e-6 * block_m:
                 break

@@ -21,6 +21,7 @@ from fedvec.world.records import (
     SLOW,
     UAV_KIND,
     UGV_KIND,
+    blank_rows,
 )
 from fedvec.world.trust import fade_counts, first_beliefs, publish_trust, read_receipts
 
@@ -36,7 +37,7 @@ _WAIT_FADING = 0.9
 
 
 def build_nodes(config: Config, layout: Layout, seed: int) -> Records:
-    nodes = np.zeros(len(layout.homes) + len(layout.idle), NODE)
+    nodes = blank_rows(len(layout.homes) + len(layout.idle), NODE)
     fixed = nodes[: len(layout.homes)]
     fixed["x"], fixed["y"] = fixed["home_x"], fixed["home_y"] = layout.homes.T
     fixed["rsu"] = layout.home_rsu
@@ -140,7 +141,7 @@ def run_job(
         return math.inf, 0.0
     slowness = s.attack.slowdown if node.nature == SLOW else 1.0
     starts = max(free_s[core], arrival_s) < due_s
-    end_s, free_s[core] = enqueue(free_s[core], arrival_s, cycles / node.hz * slowness, due_s)
+    end_s, free_s[core] = enqueue(free_s[core], arrival_s, cycles * (slowness / node.hz), due_s)
     return end_s, slowness * starts
 
 
@@ -185,7 +186,7 @@ def close_slot(
             _fly(s, node)
         elif node.kind == UGV_KIND:
             patrol(s, node, now_s)
-    read_receipts(nodes, receipts, size, now_s)
+    read_receipts(s, nodes, receipts, size, now_s)
     for index in own:
         publish_trust(s, nodes[index], slot)
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from fedvec.arrays import Ints, Record, Records
+from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.elementary import log
 from fedvec.world.records import (
@@ -35,7 +35,7 @@ class Books(NamedTuple):
 def task_cost(
     s: Record, delay_s: float, deadline_s: float, priority: float, energy_j: float, money: float, missed: bool
 ) -> float:
-    """Slack enters as in COPP-DDPG's eq. 19 to 21, but lowers the cost, and from a constant that keeps it positive."""
+    """Slack enters as in COPP-DDPG's eq. 19 to 21, but lowers the cost, down to no less than 0."""
     weights = s.cost
     timing = weights.delay_weight * delay_s
     if weights.slack_weight:
@@ -51,44 +51,43 @@ def priority_of(s: Record, level: int) -> float:
 
 @in_place_kernel
 def seal(
-    s: Record, ending: Record, born_s: float, due_s: float, end_s: float, priority: float, energy_j: float,
-    money: float,
-) -> None:  # fmt: skip
-    """Fill in the ending of a task whose result comes at `end_s`: never, if it is lost."""
-    ending.outcome = DONE if end_s <= due_s else LOST if end_s == math.inf else LATE
-    ending.end_s = min(end_s, due_s)
-    ending.delay_s, ending.energy_j, ending.money = ending.end_s - born_s, energy_j, money
-    ending.cost = task_cost(
-        s, ending.delay_s, due_s - born_s, priority, energy_j, money, ending.outcome != DONE
-    )
-    ending.on_board = ending.server = NOBODY
+    s: Record, ending: Record, reward: Record, born_s: float, due_s: float, end_s: float, priority: float,
+    energy_j: float, money: float, exposure: float,
+) -> float:  # fmt: skip
+    """Describe a task whose result comes at `end_s`: never, if it is lost. Returns its cost."""
+    delay_s, missed = min(end_s, due_s) - born_s, end_s > due_s
+    cost = task_cost(s, delay_s, due_s - born_s, priority, energy_j, money, missed)
+    cost += s.cost.privacy_weight * exposure
+    ending.outcome = DONE + (LATE - DONE) * missed + (LOST - LATE) * (end_s == math.inf)
+    ending.end_s, ending.cost, ending.delay_s = min(end_s, due_s), cost, delay_s
+    ending.energy_j, ending.money = energy_j, money
+    reward.cost, reward.delay_s, reward.missed = cost, delay_s, missed
+    reward.energy_j, reward.money = energy_j, money
+    reward.trust = reward.utility = reward.fair_utility = 0
+    return cost
 
 
 @in_place_kernel
 def finish(s: Record, books: Books, task: Record, end_s: float, trust: float) -> None:
     """Seal the fate of a vehicle's task, given as its last upload, and credit the decision."""
-    ending = append(books.endings, books.ended)
-    seal(s, ending, task.born_s, task.due_s, end_s, priority_of(s, task.level), task.energy_j, task.money)
-    ending.cost += s.cost.privacy_weight * task.exposure
-    ending.kind, ending.agent, ending.level, ending.server = (
-        VEHICLE_KIND,
-        task.origin,
-        task.level,
-        task.server,
+    ending, reward = append(books.endings, books.ended), append(books.rewards, books.rewarded)
+    origin, server, level, slot, toll = task.origin, task.server, task.level, task.slot, task.toll
+    priority, energy_j = priority_of(s, level), task.energy_j
+    cost = seal(
+        s, ending, reward, task.born_s, task.due_s, end_s, priority, energy_j, task.money, task.exposure
     )
-    ending.on_board = task.origin if task.server == NOBODY else NOBODY
-    reward = append(books.rewards, books.rewarded)
-    score(
-        reward, books.tally[0], VEHICLE_KIND, task.origin, task.slot, -ending.cost, -ending.cost - task.toll
-    )
-    describe(reward, ending)
-    reward.trust = trust
+    ending.kind, ending.agent, ending.level, ending.server = VEHICLE_KIND, origin, level, server
+    ending.on_board, reward.trust = origin if server == NOBODY else NOBODY, trust
+    score(reward, books.tally[0], VEHICLE_KIND, origin, slot, -cost, -cost - toll)
 
 
 @in_place_kernel
-def describe(reward: Record, ending: Record) -> None:
-    reward.cost, reward.delay_s, reward.energy_j = ending.cost, ending.delay_s, ending.energy_j
-    reward.money, reward.missed = ending.money, ending.outcome != DONE
+def pay(books: Books, kind: int, agent: int, slot: int, earned: float) -> None:
+    """Credit a decision that has no task of its own."""
+    row = append(books.rewards, books.rewarded)
+    row.cost = row.delay_s = row.energy_j = row.money = row.missed = 0
+    row.trust = row.utility = row.fair_utility = 0
+    score(row, books.tally[0], kind, agent, slot, earned, earned)
 
 
 @in_place_kernel
@@ -108,22 +107,36 @@ def score(
 
 
 @in_place_kernel
-def count_ended(endings: Records, size: Ints, tallies: Records, now_s: float) -> None:
-    """Move the tasks that have ended by `now_s` into the tally."""
-    tally, pending = tallies[0], 0
-    for task in endings[: size[0]]:
-        if task.end_s > now_s:
-            endings[pending] = task
-            pending += 1
-            continue
-        tally.done += task.outcome == DONE
-        tally.late += task.outcome == LATE
-        tally.lost += task.outcome == LOST
-        tally.cost += task.cost
-        tally.ended_by_level[task.level] += task.kind == VEHICLE_KIND
-        tally.missed_by_level[task.level] += (task.kind == VEHICLE_KIND) & (task.outcome != DONE)
-        tally.delay_s += task.delay_s
-        tally.energy_j += task.energy_j
-        tally.money += task.money
-        tally.delays[min(int(log(max(task.delay_s / SHORTEST_DELAY_S, 1)) * BINS_PER_E), DELAY_BINS - 1)] += 1
-    size[0] = pending
+def count_ended(endings: Records, size: Ints, tallies: Records, now_s: float, delays_s: Floats) -> None:
+    """Move the tasks that have ended by `now_s` into the tally. `delays_s` is scratch space, as long."""
+    tally, pending, count = tallies[0], 0, 0
+    late, lost, cost, energy_j, money = 0, 0, 0.0, 0.0, 0.0
+    for task in endings[: size[0]]:  # without a branch, which would be a coin toss for the processor
+        over = task.end_s <= now_s
+        late, lost = late + (over & (task.outcome == LATE)), lost + (over & (task.outcome == LOST))
+        cost, energy_j, money = (
+            cost + over * task.cost,
+            energy_j + over * task.energy_j,
+            money + over * task.money,
+        )
+        own = over & (task.kind == VEHICLE_KIND)
+        tally.ended_by_level[task.level] += own
+        tally.missed_by_level[task.level] += own & (task.outcome != DONE)
+        delays_s[count], endings[pending] = task.delay_s, task
+        count, pending = count + over, pending + 1 - over
+    size[0], delay_s = pending, 0.0
+    for at in range(count):
+        delay_s += delays_s[at]
+    for at in range(count):
+        delays_s[at] = min(
+            log(max(delays_s[at] * (1 / SHORTEST_DELAY_S), 1.0)) * BINS_PER_E, DELAY_BINS - 1.0
+        )
+    for at in range(count):
+        tally.delays[int(delays_s[at])] += 1
+    tally.done, tally.late, tally.lost = (
+        tally.done + count - late - lost,
+        tally.late + late,
+        tally.lost + lost,
+    )
+    tally.cost, tally.delay_s = tally.cost + cost, tally.delay_s + delay_s
+    tally.energy_j, tally.money = tally.energy_j + energy_j, tally.money + money

@@ -109,6 +109,12 @@ def group_rate_bps(s: Record, uav: Record, ugv: Record) -> float:
 
 
 @in_place_kernel
+def in_range_after(one: Record, other: Record, range_m: float, seconds: float) -> bool:
+    x, y = one.x - other.x + (one.vx - other.vx) * seconds, one.y - other.y + (one.vy - other.vy) * seconds
+    return x * x + y * y <= range_m**2
+
+
+@in_place_kernel
 def link_duration_s(one: Record, other: Record, range_m: float) -> float:
     """Until two bodies that keep their velocities part by `range_m` (COPP-DDPG eq. 2, in the plane)."""
     x, y, vx, vy = one.x - other.x, one.y - other.y, one.vx - other.vx, one.vy - other.vy

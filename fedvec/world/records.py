@@ -13,10 +13,23 @@ CO_CHANNEL = 2
 """The nearest nodes on a node's channel, at which its users interfere."""
 
 
+LINE_BYTES, _HUGE_PAGE_BYTES = 64, 1 << 21
+
+
 def record(**fields: object) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
+def blank_rows(count: int, dtype: np.dtype) -> Records:
+    """Zeros that start on a cache line. Many start on a huge page, which NumPy asks for from 4 MiB up."""
+    size = count * dtype.itemsize
+    step = _HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES // 8 else LINE_BYTES
+    space = np.zeros(-(-size // step) * step + step, np.uint8)
+    start = -space.ctypes.data % step
+    return space[start : start + size].view(dtype)
+
+
+# Vehicles and nodes are read in no order, so the fields that one loop needs share a cache line.
 VEHICLE = record(
     x="f8",
     y="f8",
@@ -24,81 +37,85 @@ VEHICLE = record(
     vy="f8",
     hz="f8",
     free_s="f8",  # when its processor has worked off its queue
-    placed_x="f8",  # where it last looked for its RSUs
-    placed_y="f8",
-    leeway_m="f8",  # and how far from there they stay the same
-    private_until_s="f8",  # when its pseudonym will have lost all its privacy
-    sample="i8",  # its place in the trace
-    id="i4",
     rsu="i4",  # the nearest
     second_rsu="i4",  # the next nearest in that one's district
     uploads="i4",
-    holding="i4",  # packets and model updates that are not on air yet
     present="i4",
-    idle="i4",  # its node, if it serves others in place of having tasks; else 0
+    placed_x="f8",  # where it last looked for its RSUs
+    placed_y="f8",
+    leeway_x="f8",  # and the straight way from there along which they stay the same
+    leeway_y="f8",
+    private_until_s="f8",  # when its pseudonym will have lost all its privacy
+    sample="i8",  # its place in the trace
+    id="i4",
+    holding="i4",  # packets and model updates that are not on air yet
+    idle="i8",  # its node, if it serves others in place of having tasks; else 0
 )
 
 NODE = record(
+    # its radio
     x="f8",
     y="f8",
-    vx="f8",
-    vy="f8",
-    home_x="f8",
-    home_y="f8",
-    hz="f8",  # as advertised
     bandwidth_hz="f8",
     range_m="f8",
+    users="f8",  # in this slot, as are the next two
+    airtime_s="f8",
+    heard_w="f8",
+    kind="i4",
+    cloud="i4",  # RSU: the node behind its backhaul
     # what anyone may observe
+    vx="f8",
+    vy="f8",
     crowd="f8",  # recent uploads in a slot
     interference_w="f8",  # recent
+    wait_s="f8",  # until its first free core, at the start of this slot
     recent_wait_s="f8",
+    trust="f8",
+    observed_hz="f8",
+    # its queue
+    hz="f8",  # as advertised
+    waited_s="f8",  # in this slot, as is the next
+    admitted="f8",
+    long_wait_s="f8",  # fading sums over the jobs admitted
+    long_cycles="f8",
+    work_cycles="f8",  # in this market period
+    first_core="i4",
+    cores="i4",
+    leased="i4",  # its first so many cores work for its RSU
+    nature="i4",  # hidden
+    # its record
     kept="f8",  # fading count of jobs returned
     dropped="f8",  # and never returned
     timed="f8",  # and started
     slowness="f8",  # fading sum, over the jobs started, of time taken over time promised
-    trust="f8",
-    observed_hz="f8",
-    wait_s="f8",  # until its first free core, at the start of this slot
-    long_wait_s="f8",  # fading sums over the jobs admitted
-    long_cycles="f8",
-    belief=("f8", 3),  # that it is untrusted, uncertain or trusted
-    recent_changers="f8",  # of pseudonyms, in a slot
-    # this slot alone
-    changers="f8",
-    users="f8",
-    airtime_s="f8",
-    heard_w="f8",
-    waited_s="f8",
-    admitted="f8",
-    # this market period
-    earned="f8",  # towards its own objective
-    work_cycles="f8",
-    lease_bps="f8",
-    reported="f4",  # receipts
-    completed="f4",  # in time
-    abnormal="f4",  # dropped or slow
-    # by kind
     backhaul_free_s="f8",  # cloud
-    unit_cost="f8",  # UGV
-    sold_share="f8",  # UGV: recent share of its auction offers that won
-    hired_share="f8",  # UGV: and of its VMs for groups that were taken
+    earned="f8",  # in this market period, towards its own objective
+    lease_bps="f8",
+    next_seller="i4",  # from an RSU, a chain through the sellers whose cores it has bought
+    phase="i4",  # hidden
+    # where it is drawn to
     pull="f8",  # UAV: fading weight of the vehicles under it, and their weighted position
     pull_x="f8",
     pull_y="f8",
-    utility="f8",  # UAV: the sum over its graph tasks so far, and their number
-    graph_tasks="f8",
-    kind="i4",
+    home_x="f8",
+    home_y="f8",
+    changers="f8",  # of pseudonyms, in this slot
+    recent_changers="f8",
     agent="i4",  # its number among its kind
     rsu="i4",  # the nearest to its home, or to an idle vehicle
+    # once a market period
+    belief=("f8", 3),  # that it is untrusted, uncertain or trusted
+    unit_cost="f8",  # UGV
+    sold_share="f8",  # UGV: recent share of its auction offers that won
+    hired_share="f8",  # UGV: and of its VMs for groups that were taken
+    utility="f8",  # UAV: the sum over its graph tasks so far, and their number
+    graph_tasks="f8",
     buyer="i4",  # seller: the RSU that it bids to
-    next_seller="i4",  # from an RSU, a chain through the sellers whose cores it has bought
-    cloud="i4",  # RSU: the node behind its backhaul
-    nature="i4",  # hidden
-    phase="i4",  # hidden
-    first_core="i4",
-    cores="i4",
-    leased="i4",  # its first so many cores work for its RSU
     offered="i4",  # UGV: VMs open to groups
+    reported="f8",  # receipts
+    completed="f8",  # in time
+    abnormal="f8",  # dropped or slow
+    spare=("f8", 4),  # up to a whole line
 )
 
 UPLOAD = record(
@@ -109,12 +126,12 @@ UPLOAD = record(
     left_bits="f8",
     cycles="f8",
     before_s="f8",  # when the task's earlier parts end
-    energy_j="f8",
-    power_w="f8",
     gain="f8",
     arrival_s="f8",
-    toll="f8",
-    slot="i8",
+    energy_j="f4",
+    power_w="f4",
+    toll="f4",
+    slot="i4",
     money="f4",
     exposure="f4",  # bits of location privacy that its vehicle lacked
     power_share="f4",
@@ -196,9 +213,9 @@ class Table:
         return self.rows[: self.size.item()]
 
     def with_room(self, more: int) -> tuple[Records, Records]:
-        size = len(self)
+        size = self.size.item()
         if size + more > len(self.rows):
-            grown = np.zeros((size + more) * 3 // 2, self.rows.dtype)
+            grown = blank_rows((size + more) * 3 // 2, self.rows.dtype)
             grown[:size] = self.live
             self.rows = grown
         return self.rows, self.size
@@ -209,6 +226,6 @@ class Table:
         self.live[len(self) - len(rows) :] = rows
 
     def take(self) -> Records:
-        rows = self.live.view(np.uint8).copy().view(self.rows.dtype)  # or NumPy would go field by field
+        rows = np.frombuffer(self.live.view(np.uint8).copy(), self.rows.dtype)  # or NumPy goes field by field
         self.size[0] = 0
         return rows

@@ -6,10 +6,11 @@ from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.nodes import drops, file_receipt, first_free, last_of_gang, queue_toll, run_job
 from fedvec.world.outcomes import Books, finish
-from fedvec.world.radio import link_duration_s
+from fedvec.world.prefetch import AHEAD, prefetch
+from fedvec.world.radio import in_range_after
 from fedvec.world.records import CLOUD_KIND, HONEST, NOBODY, RSU_KIND, UAV_KIND, record
 
-ARRIVAL = record(time_s="f8", upload="i8")
+ARRIVAL = record(time_s="f8", upload="i4", access="i4")
 
 
 @in_place_kernel
@@ -18,7 +19,14 @@ def deliver(
     arrivals: Records, slot: int, books: Books,
 ) -> None:  # fmt: skip
     """Queue the uploads that ended in this slot at their servers, in the order of `arrivals`."""
-    for arrival in arrivals:
+    last = len(arrivals) - 1
+    for row, arrival in enumerate(arrivals):
+        prefetch(uploads, arrivals[min(row + 2 * AHEAD, last)].upload, 2)
+        coming = uploads[arrivals[min(row + AHEAD, last)].upload]
+        prefetch(vehicles, coming.vehicle, 1)
+        prefetch(nodes, coming.server, 4)
+        prefetch(books.endings, books.ended[0] + AHEAD, 1)
+        prefetch(books.rewards, books.rewarded[0] + AHEAD, 1)
         for at in range(arrival.upload, size[0]):
             upload = uploads[at]
             car = vehicles[upload.vehicle]
@@ -35,9 +43,8 @@ def deliver(
                 break
     under_way = 0
     for upload in uploads[: size[0]]:
-        if math.isnan(upload.arrival_s):
-            uploads[under_way] = upload
-            under_way += 1
+        stays, uploads[under_way] = math.isnan(upload.arrival_s), upload
+        under_way += stays
     size[0] = under_way
 
 
@@ -77,7 +84,7 @@ def _serve(
     else:
         end_s, slowness = _run(s, nodes, free_s, upload, worker, core, slot)
     file_receipt(books.receipts, books.filed, worker, end_s, upload.due_s, slowness)
-    if end_s - slot * s.time.slot_s <= link_duration_s(car, access, access.range_m):
+    if in_range_after(car, access, access.range_m, end_s - slot * s.time.slot_s):
         return end_s
     return end_s + s.compute.handover_s if access.kind <= UAV_KIND else math.inf  # a peer has no backhaul
 
@@ -86,23 +93,27 @@ def _serve(
 def sort_arrivals(uploads: Records, bounds: Ints, arrivals: Records) -> int:
     """List the uploads that have ended, by the node that received them and then by time. Returns how many.
 
-    `bounds` is scratch space, one longer than there are such nodes.
+    `bounds` is scratch space, one longer than there are such nodes. `arrivals` has two rows for each upload.
     """
-    bounds[:] = 0
-    for upload in uploads:
-        bounds[upload.access + 1] += _has_ended(upload)
+    for node in range(len(bounds)):
+        bounds[node] = 0
+    count, unsorted = 0, arrivals[len(uploads) :]
+    for index, upload in enumerate(uploads):
+        arrival = unsorted[count]
+        arrival.time_s, arrival.upload, arrival.access = upload.arrival_s, index, upload.access
+        count += _has_ended(upload)
+    for arrival in unsorted[:count]:
+        bounds[arrival.access + 1] += 1
     for node in range(1, len(bounds)):
         bounds[node] += bounds[node - 1]
-    for index, upload in enumerate(uploads):
-        if _has_ended(upload):
-            arrival = arrivals[bounds[upload.access]]
-            arrival.time_s, arrival.upload = upload.arrival_s, index
-            bounds[upload.access] += 1
+    for arrival in unsorted[:count]:
+        arrivals[bounds[arrival.access]] = arrival
+        bounds[arrival.access] += 1
     low = 0
     for high in bounds[:-1]:
         _shell_sort(arrivals[low:high])
         low = high
-    return low
+    return count
 
 
 @in_place_kernel
@@ -176,7 +187,14 @@ def _run(
     if s.tasks.dependent:  # LA-Trust's pipeline: a stage needs its own data and the result of the one before
         ready_s = max(ready_s, min(upload.before_s, upload.due_s))
     end_s, slowness = run_job(
-        s, node, free_s, core, ready_s, upload.cycles / upload.cores, upload.due_s, slot
+        s,
+        node,
+        free_s,
+        core,
+        ready_s,
+        upload.cycles / upload.cores if upload.cores > 1 else upload.cycles,
+        upload.due_s,
+        slot,
     )
     for mate in range(core - upload.cores + 1, core if slowness else 0):
         free_s[mate] = free_s[core]

@@ -60,6 +60,7 @@ def settings(config: Config, seed: int) -> Record:
     }
     tree |= {
         "seed": seed,
+        "some_idle": config.fleet.idle_share > 0,
         "bayes": config.trust.model == "bayes",
         "period_s": config.period_s,
         "trust_decay": math.exp(-config.time.slot_s / config.trust.memory_s),

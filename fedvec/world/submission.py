@@ -7,6 +7,7 @@ from fedvec.kernel import in_place_kernel
 from fedvec.world.nodes import enqueue
 from fedvec.world.observations import ACT_DEFAULTS, Act, Target
 from fedvec.world.outcomes import Books, append, finish
+from fedvec.world.prefetch import AHEAD, prefetch
 from fedvec.world.records import NOBODY
 from fedvec.world.tasks import privacy_bits
 
@@ -16,12 +17,14 @@ def submit(
     s: Record, vehicles: Records, nodes: Records, tasks: Records, actions: Floats, slot: int,
     uploads: Records, size: Ints, packets: Records, queued: Ints, books: Books,
 ) -> None:  # fmt: skip
-    """A task for an RSU that is out of range becomes a packet. One sent to any other absent server is lost."""
-    now_s, tally = slot * s.time.slot_s, books.tally[0]
+    """A task for an RSU that is out of range becomes a packet. One for any other absent server is lost."""
+    tally = books.tally[0]
     tally.created += len(tasks)
     for row in range(len(tasks) if actions.shape[1] > Act.PSEUDONYM else 0):
         nodes[vehicles[tasks[row].vehicle].rsu].changers += actions[row, Act.PSEUDONYM] > 0.5
     for row, task in enumerate(tasks):
+        prefetch(vehicles, tasks[min(row + AHEAD, len(tasks) - 1)].vehicle, 1)
+        prefetch(uploads, size[0] + AHEAD, 2)
         car, upload, action = vehicles[task.vehicle], uploads[size[0]], actions[row]
         target = Target.NEAREST_RSU + 0 if s.tasks.data else int(action[Act.TARGET])
         kept = 0.0 if s.tasks.data else 1.0 if target == Target.LOCAL else action[Act.KEPT]
@@ -35,14 +38,14 @@ def submit(
         if kept == 1:
             finish(s, books, upload, upload.before_s, 1.0)
         elif task.servers[target - 1] != NOBODY:
-            _aim(nodes, upload, task, target)
+            _aim(upload, task, target)
             size[0] += 1
             car.uploads += 1
             second, share = int(_chosen(action, Act.SECOND + 0)), _chosen(action, Act.SECOND_SHARE + 0)
             if second and share and task.servers[second - 1] != NOBODY:
                 follower = append(uploads, size)
                 _fill(s, follower, task, action, slot, (1 - kept) * share)
-                _aim(nodes, follower, task, second)
+                _aim(follower, task, second)
                 upload.bits = upload.left_bits = upload.bits * (1 - share)
                 upload.cycles *= 1 - share
                 upload.leads, follower.follows, follower.exposure = 1, 1, upload.exposure
@@ -68,6 +71,7 @@ def _fill(s: Record, upload: Record, task: Record, action: Floats, slot: int, sh
     upload.bits = upload.left_bits = share * task.bits
     upload.cycles, upload.server = 0.0 if s.tasks.data else share * task.cycles, NOBODY
     upload.energy_j = upload.toll = upload.money = upload.exposure = 0
+    upload.gain = upload.power_w = upload.arrival_s = upload.access = 0
     upload.hops = upload.leads = upload.follows = 0
     upload.power_share, upload.band_weight = (
         _chosen(action, Act.POWER + 0),
@@ -77,9 +81,9 @@ def _fill(s: Record, upload: Record, task: Record, action: Floats, slot: int, sh
 
 
 @in_place_kernel
-def _aim(nodes: Records, upload: Record, task: Record, target: int) -> None:
+def _aim(upload: Record, task: Record, target: int) -> None:
     upload.server = task.servers[target - 1]
-    upload.access = nodes[upload.server].rsu if target == Target.CLOUD else upload.server
+    upload.access = task.rsu if target == Target.CLOUD else upload.server
 
 
 @in_place_kernel

@@ -11,6 +11,7 @@ from fedvec.world.nodes import least
 from fedvec.world.observations import MORE, OWN, SERVER, SERVERS, More, Own, Server, Target
 from fedvec.world.outcomes import priority_of
 from fedvec.world.paths import AIR, BATCH, GROUND, add_path, find_gains, find_rates, set_signal
+from fedvec.world.prefetch import prefetch
 from fedvec.world.radio import LONGEST_LINK_S, apart_m2, link_duration_s
 from fedvec.world.records import LEVELS, NOBODY, record
 
@@ -31,16 +32,11 @@ SLOWEST_S_PER_MBIT = 100.0
 def create_tasks(s: Record, vehicles: Records, ids: Ints, slot: int, tasks: Records) -> int:
     """Draw this slot's tasks into `tasks`, which has a row for each of `ids`. Returns their number."""
     seed, law, chance, count = s.seed, s.tasks, s.tasks.rate_hz * s.time.slot_s, 0
-    for row, car in enumerate(ids):  # a branch here would be a coin toss for the processor
-        born = (
-            (uniform(seed, Purpose.TASK, car, slot) < chance)
-            & vehicles[car].present
-            & (vehicles[car].idle == 0)
-        )
-        tasks[row].vehicle = _only_if(born, car)
-    for task in tasks[: len(ids)]:
-        tasks[count].vehicle = task.vehicle
-        count += task.vehicle != NOBODY
+    for car in ids:  # a branch here would be a coin toss for the processor
+        tasks[count].vehicle, able = car, vehicles[car].present
+        if s.some_idle:
+            able &= vehicles[car].idle == 0
+        count += (uniform(seed, Purpose.TASK, car, slot) < chance) & able
     for task in tasks[:count]:
         car = task.vehicle
         if law.exponential:
@@ -76,6 +72,8 @@ def observe(
         for place in range(Target.CLOUD - 1):
             _show_links(s, vehicles, nodes, some, place, batches, seen)
         for row, task in enumerate(some):
+            if first + BATCH + row < len(tasks):
+                prefetch(vehicles, tasks[first + BATCH + row].vehicle, 1)
             _show_cloud(nodes, task, seen, row)
             _draw_uav(vehicles[task.vehicle], nodes, task, seen, row)
             if not s.tasks.places.rsu:  # it only relays

@@ -8,7 +8,7 @@ from fedvec.kernel import in_place_kernel
 from fedvec.world.layout import Links
 from fedvec.world.nodes import SMOOTHING, least
 from fedvec.world.observations import Buyer, Seller
-from fedvec.world.outcomes import Books, append, score
+from fedvec.world.outcomes import Books, pay
 from fedvec.world.radio import apart_m2
 from fedvec.world.records import NOBODY, RSU_KIND, record
 
@@ -20,7 +20,7 @@ SALE = record(payment="f8", rate_bps="f8", units="i4")
 
 
 class Orders(NamedTuple):
-    """What a district sends to the coordinator: a row for each RSU, each UGV and idle vehicle, and each UAV."""
+    """What a district sends to the coordinator: a row for each RSU, each seller and each UAV."""
 
     demands: Records
     offers: Records
@@ -102,16 +102,15 @@ def _buyer(
 
 @in_place_kernel
 def lease(
-    s: Record, nodes: Records, rsus: Ints, sellers: Ints, demands: Records, offers: Records, purchases: Records,
-    sales: Records, slot: int, books: Books,
+    s: Record, nodes: Records, rsus: Ints, sellers: Ints, demands: Records, offers: Records,
+    purchases: Records, sales: Records, slot: int, books: Books,
 ) -> None:  # fmt: skip
     """Close each RSU's last period, and hand it the cores that it has bought for the next."""
     tally = books.tally[0]
     for row, index in enumerate(rsus):
         rsu, units = nodes[index], purchases[row].reserve_units
         if slot >= s.market.period_slots:
-            reward = append(books.rewards, books.rewarded)
-            score(reward, tally, RSU_KIND, rsu.agent, slot - s.market.period_slots, rsu.earned, rsu.earned)
+            pay(books, RSU_KIND, rsu.agent, slot - s.market.period_slots, rsu.earned)
         rsu.earned, rsu.leased, rsu.next_seller = 0, 0, NOBODY
         nodes[rsu.cloud].leased = min(units, nodes[rsu.cloud].cores)
         tally.units_wanted += demands[row].units

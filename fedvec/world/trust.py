@@ -24,7 +24,7 @@ def fuse(opinions: Floats) -> Floats:
 
 
 def first_beliefs(trust: Trust, natures: Ints, seed: int) -> Floats:
-    """An expert of knowledge k names the right state with chance k, and puts mass k on the one that it names."""
+    """An expert of knowledge k names the right state with chance k, and puts mass k on its choice."""
     state = np.select([natures == HONEST, natures == SLOW], [TRUSTED, UNCERTAIN], UNTRUSTED)
     draws = uniforms(seed, Purpose.EXPERT, np.arange(len(natures)), 0, 3 * trust.experts)
     skill, luck, slip = np.split(draws, 3, axis=1)
@@ -55,7 +55,7 @@ def fade_counts(s: Record, node: Record) -> None:
 
 
 @in_place_kernel
-def read_receipts(nodes: Records, receipts: Records, size: Ints, now_s: float) -> None:
+def read_receipts(s: Record, nodes: Records, receipts: Records, size: Ints, now_s: float) -> None:
     pending = 0
     for receipt in receipts[: size[0]]:
         node, known = nodes[receipt.node], receipt.known_s <= now_s
@@ -63,9 +63,10 @@ def read_receipts(nodes: Records, receipts: Records, size: Ints, now_s: float) -
         node.kept += known & ~receipt.dropped
         node.timed += known & (receipt.slowness > 0)
         node.slowness += known * receipt.slowness
-        node.reported += known
-        node.completed += known & receipt.completed
-        node.abnormal += known & (receipt.dropped | (receipt.slowness > 1))
+        if s.bayes:
+            node.reported += known
+            node.completed += known & receipt.completed
+            node.abnormal += known & (receipt.dropped | (receipt.slowness > 1))
         receipts[pending] = receipt
         pending += not known
     size[0] = pending

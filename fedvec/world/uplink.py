@@ -7,6 +7,7 @@ import numpy as np
 from fedvec.arrays import Ints, Record, Records
 from fedvec.kernel import in_place_kernel
 from fedvec.world.paths import AIR, BATCH, GROUND, add_path, fade, find_gains, find_rates, set_signal
+from fedvec.world.prefetch import AHEAD, prefetch
 from fedvec.world.radio import apart_m2
 from fedvec.world.records import CO_CHANNEL, NOBODY, UAV_KIND
 
@@ -37,6 +38,8 @@ def _radiate(
     """Find each upload's gain, 0 if its link has broken, and what the other nodes on its channel hear."""
     batches[GROUND].count = batches[AIR].count = 0
     for row, upload in enumerate(uploads):
+        prefetch(uploads, row + 4 * AHEAD, 2)
+        prefetch(vehicles, uploads[min(row + AHEAD, len(uploads) - 1)].vehicle, 1)
         car, access = vehicles[upload.vehicle], nodes[upload.access]
         upload.gain, upload.power_w = 0, s.radio.power_w * upload.power_share / car.uploads
         if car.present and apart_m2(car, access) < access.range_m**2:

@@ -19,7 +19,7 @@ from fedvec.world.nodes import build_nodes, close_slot, follow_idle
 from fedvec.world.observations import features
 from fedvec.world.outcomes import Books, count_ended
 from fedvec.world.paths import PATHS
-from fedvec.world.records import ENDING, NOBODY, RECEIPT, REWARD, TALLY, UPLOAD, VEHICLE, Table
+from fedvec.world.records import ENDING, NOBODY, RECEIPT, REWARD, TALLY, UPLOAD, VEHICLE, Table, blank_rows
 from fedvec.world.settings import settings
 from fedvec.world.submission import submit
 from fedvec.world.trade import Deals, Orders
@@ -40,7 +40,7 @@ class Router(NamedTuple):
 
 def first_vehicles(config: Config, layout: Layout, seed: int, held_out: bool = False) -> Records:
     """Every vehicle as it is in slot 0."""
-    vehicles = np.zeros(layout.counts["vehicle"], VEHICLE)
+    vehicles = blank_rows(layout.counts["vehicle"], VEHICLE)
     vehicles["id"] = np.arange(len(vehicles))
     speed = uniforms(seed, Purpose.HARDWARE, vehicles["id"], 0, 1)[:, 0]
     vehicles["hz"] = np.interp(speed, (0, 1), config.compute.vehicle_hz)
@@ -83,13 +83,14 @@ class World:
         self._own_nodes, self._own_cores = np.flatnonzero(own), np.repeat(own, self.nodes["cores"])
         self._idle = np.arange(len(layout.homes), len(self.nodes))
         self.market = Marketplace(config, layout, self.s, self.nodes, own)
+        self._slot_s, self._period_slots = config.time.slot_s, config.market.period_slots
         self._tasks, self._arrivals = Table(tasks.TASK), Table(serving.ARRIVAL)
         self._width, self._mix = features(config, "vehicle"), own_mix(config, seed)
         self._wide, self._updates_on_air, self._tallied = config.wide_offloading, 0, 0
         self._peers = make_cells(len(self.nodes), len(self._idle))
         self._neighbours = make_cells(len(self.vehicles), len(self.vehicles))
         self._bounds = np.zeros(len(layout.links.co_channel) + 1, np.int64)
-        self._paths = np.zeros(2, PATHS)
+        self._paths, self._delays_s = np.zeros(2, PATHS), np.zeros(0)
         self._leaving = associate(self.vehicles, self.ids, self.nodes, layout.links, district)
         self._close_nodes()
 
@@ -103,21 +104,23 @@ class World:
 
     @property
     def now_s(self) -> float:
-        return self.slot * self.config.time.slot_s
+        return self.slot * self._slot_s
 
     def observe(self, new_tasks: bool = True) -> dict[Kind, Seen]:
         """The agents that decide in this slot, by kind. Without new tasks nobody does, and queues drain."""
         s, vehicles, nodes, slot = self.s, self.vehicles, self.nodes, self.slot
-        period_starts = slot % self.config.market.period_slots == 0
+        period_starts = slot % self._period_slots == 0
         if len(self._idle):
             follow_idle(vehicles, self.ids, nodes, self._idle)
         if period_starts and self.router:
             self._greet(self.router)
-        rows, size = self._tasks.with_room(len(self.ids) - len(self._tasks))
-        size[0] = new_tasks and tasks.create_tasks(s, vehicles, self.ids, slot, rows)
+        rows, size = self._tasks.rows, self._tasks.size
+        if len(rows) < len(self.ids):
+            rows, size = self._tasks.with_room(len(self.ids))
+        size[0] = count = new_tasks and tasks.create_tasks(s, vehicles, self.ids, slot, rows)
         if not new_tasks:
             return {}
-        born = self._tasks.live
+        born = rows[:count]
         if self._mix:
             self._mix(born, slot)
         if self.blur:
@@ -143,31 +146,34 @@ class World:
         born = self._tasks.live
         choices = checked(self.config, "vehicle", actions["vehicle"], len(born)) if len(born) else None
         orders = self.market.order(actions, self.tally) if "rsu" in actions else None
-        room = 2 * len(born) + len(self.packets) + len(self.training)
-        books, uploads = self._books(room + len(self.uploads)), self.uploads.with_room(room)
+        training = self.training.size.item()
+        room = 2 * len(born) + self.packets.size.item() + training
+        books, uploads = self._books(room + self.uploads.size.item()), self.uploads.with_room(room)
         if choices is not None:
             submit(
                 s, vehicles, nodes, born, choices, slot, *uploads, *self.packets.with_room(len(born)), books
             )
             self._tasks.size[0] = 0
-        if len(self.packets):
+        if self.packets.size.item():
             self._forward(books)
-        if len(self.training):
-            end_s = (slot + 1) * self.config.time.slot_s
+        if training:
+            end_s = (slot + 1) * self._slot_s
             parcels.release(vehicles, *self.training.with_room(0), end_s, *uploads)
             self._updates_on_air = 1
         on_air = self.uploads.live
         transmit(s, vehicles, nodes, links.co_channel, on_air, slot, self._paths)
         if self._updates_on_air:
             self._updates_on_air = parcels.collect(on_air, *self.parcels.with_room(len(on_air)))
-        arrivals = self._arrivals.with_room(len(on_air))[0]
+        arrivals = self._arrivals.with_room(2 * len(on_air))[0]
         arrivals = arrivals[: serving.sort_arrivals(on_air, self._bounds, arrivals)]
         serving.deliver(s, vehicles, nodes, self.free_s, *uploads, arrivals, slot, books)
 
         self.slot += 1
         if self.ended is not None:
             self.ended.append(self.endings.live[self.endings.live["end_s"] <= self.now_s])
-        count_ended(books.endings, books.ended, self.tally, self.now_s)
+        if len(self._delays_s) < len(books.endings):
+            self._delays_s = np.empty(len(books.endings))
+        count_ended(books.endings, books.ended, self.tally, self.now_s, self._delays_s)
         self._close_nodes()
         self.layout.traffic.move(s, vehicles, self.ids, self.slot, self.held_out)
         self._leaving = associate(vehicles, self.ids, nodes, links, self.district)
@@ -215,7 +221,7 @@ class World:
     def take_tally(self) -> Records:
         tally, self.tally = self.tally, np.zeros(1, TALLY)
         self.market.close(tally)
-        tally["seconds"] = (self.district == 0) * (self.slot - self._tallied) * self.config.time.slot_s
+        tally["seconds"] = (self.district == 0) * (self.slot - self._tallied) * self._slot_s
         self._tallied = self.slot
         return tally
 
@@ -256,11 +262,12 @@ class World:
         }
 
     def _books(self, room: int) -> Books:
-        tables = self.endings.with_room(room), self.receipts.with_room(room), self.rewards.with_room(room)
-        return Books(*tables[0], *tables[1], *tables[2], self.tally)
+        tables = self.endings.with_room(room) + self.receipts.with_room(room) + self.rewards.with_room(room)
+        return Books(*tables, self.tally)
 
     def _close_nodes(self) -> None:
-        close_slot(self.s, self.nodes, self._own_nodes, self.free_s, *self.receipts.with_room(0), self.slot)
+        receipts = self.receipts
+        close_slot(self.s, self.nodes, self._own_nodes, self.free_s, receipts.rows, receipts.size, self.slot)
 
     def _greet(self, router: Router) -> None:
         links = mesh.exchange_hellos(

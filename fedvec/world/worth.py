@@ -1,4 +1,4 @@
-"""What a graph task is worth to its UAV: secrecy, value, risk and fair utility (group formation, section II)."""
+"""A graph task's worth to its UAV: secrecy, value, risk and fair utility (group formation, section II)."""
 
 import math
 
@@ -38,7 +38,7 @@ def saved(spent: float, goal: float) -> float:
 
 @in_place_kernel
 def shortfall(time_share: float, energy_share: float, reliability_share: float) -> float:
-    """The loss Z, corrected: the sum of each goal's shortfall, of at most a third. Each share is of its goal."""
+    """The loss Z, corrected: the sum of the goals' shortfalls, each up to 1/3. Each share is of its goal."""
     missed = min(max(time_share - 1, 0.0), 1.0) + min(max(energy_share - 1, 0.0), 1.0)
     return (missed + max(1 - reliability_share, 0.0)) / 3
 

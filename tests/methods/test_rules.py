@@ -2,9 +2,27 @@ import numpy as np
 import pytest
 
 from fedvec.config.loading import load_config
-from fedvec.methods.rules import RULES, Constants, Situation
+from fedvec.methods.option_features import Feature, option_features
+from fedvec.methods.rules import RULES, WIDE_RULES, Constants, Situation
+from fedvec.runs.bench.world import random_option
 from fedvec.world.actions import checked
-from fedvec.world.observations import FLIGHT, OWN, PARTNER, SERVER, Buyer, Flight, Partner, Server, features
+from fedvec.world.observations import (
+    FLIGHT,
+    MORE,
+    OWN,
+    PARTNER,
+    PAST,
+    SERVER,
+    WIDE,
+    Act,
+    Buyer,
+    Flight,
+    More,
+    Partner,
+    Past,
+    Server,
+    features,
+)
 from fedvec.world.settings import settings
 
 CONFIG = load_config("city", {})
@@ -13,11 +31,13 @@ DEFAULTS = Constants()
 ODD = Constants(upload_weight=0.7, queue_weight=2.0, local_weight=0.5, distrust_weight=3.0, margin=2.0)
 
 
-def act(kind, rule, obs, constants=DEFAULTS):
+def act(kind, rule, obs, constants=DEFAULTS, keys=None):
+    config = load_config("city", keys) if keys else CONFIG
+    s, way = settings(config, 0), (RULES[kind] | WIDE_RULES.get(kind, {}))[rule]
     obs, rng = np.asarray(obs, np.float32), np.random.default_rng(0)
-    actions = RULES[kind][rule](Situation(CITY, constants, obs, lambda width: rng.random((len(obs), width))))
+    actions = way(Situation(s, constants, obs, lambda width: rng.random((len(obs), width))))
     assert actions.dtype == np.float32
-    return checked(CONFIG, kind, actions, len(obs))
+    return checked(config, kind, actions, len(obs))
 
 
 def blank(kind, rows=1):
@@ -100,6 +120,7 @@ def test_random_sends_whole_tasks_evenly_to_the_places_in_range():
         ("uav", "off", [0, 0, -1, -1, -1, -1]),
         ("ugv", "truthful", [0.5, 1, 1]),
         ("ugv", "all-vms", [1, 0, 1]),
+        ("ugv", "groups", [0, 1, 1]),
         ("ugv", "off", [0, 0, 0]),
     ],
 )
@@ -136,3 +157,86 @@ def test_random_matching_ranks_each_ugv_in_range_first_as_often():
     rankings = act("uav", "random", flight(5000))[:, 2:].astype(int)
     assert np.bincount(rankings[:, 0]) == pytest.approx([1000, 1000, 0, 1000, 1000, 1000], rel=0.1)
     assert all(len(set(ranking) - {2}) == 4 for ranking in rankings.tolist())
+
+
+def wide_tasks(count):
+    """With a peer for every other vehicle, priorities of 1 to 3, and 0 to 3 bits of privacy."""
+    obs, rng = np.zeros((count, WIDE), np.float32), np.random.default_rng(2)
+    obs[:, : MORE - SERVER] = tasks(count)
+    obs[::2, MORE - SERVER : MORE] = 0.02, 0, 0, 0, 6, 1, 10
+    obs[:, MORE + More.PRIORITY] = rng.integers(1, 4, count)
+    obs[:, MORE + More.PRIVACY_BITS] = rng.uniform(0, 3, count)
+    return obs
+
+
+@pytest.mark.parametrize(("rule", "target"), [("edge", 1), ("peer", 5)])
+def test_a_whole_task_goes_to_one_kind_of_server_or_else_stays(rule, target):
+    obs = wide_tasks(200)
+    shown = obs[:, OWN + (target - 1) * SERVER + Server.GHZ] > 0
+    assert act("vehicle", rule, obs).tolist() == [[target, 0] if there else [0, 1] for there in shown]
+
+
+@pytest.mark.parametrize("rule", ["greedy", "local", "edge", "peer", "random"])
+def test_a_worn_pseudonym_is_changed_when_privacy_has_a_price(rule):
+    obs = wide_tasks(2000)
+    actions = act("vehicle", rule, obs, Constants(privacy_bits=2.0), {"cost.privacy_weight": 0.1})
+    agrees = actions[:, Act.PSEUDONYM] == (obs[:, MORE + More.PRIVACY_BITS] < 2)
+    assert agrees.mean() == (pytest.approx(0.5, abs=0.05) if rule == "random" else 1)
+    assert (actions[:, Act.POWER : Act.PSEUDONYM] == 1).all()
+
+
+def lone_rsu():
+    """A megabit and a gigacycle, due in 10 s: 1 s on board, or 0.1 s on air and 0.25 s at the RSU."""
+    obs = np.zeros((1, WIDE), np.float32)
+    obs[0, : OWN + SERVER], obs[0, MORE + More.PRIORITY] = (1, 1, 10, 1, 0, 0.1, 0, 0, 0, 4, 1, 10), 2
+    return obs
+
+
+@pytest.mark.parametrize(
+    ("keys", "cost"),
+    [
+        ({}, 2 * 0.59 * 0.5),
+        ({"tasks.dependent": True}, 2 * 0.59 * 0.625),
+        ({"cost.slack_weight": 1}, 2 * (0.59 * 0.5 + np.log(11 / 10.5))),
+        ({"compute.price_per_ghz": 5}, 2 * 0.59 * 0.5 + 0.02 * 5 * 4),
+    ],
+)
+def test_the_estimate_for_half_a_task_at_the_rsu(keys, cost):
+    described = option_features(settings(load_config("city", keys), 0), lone_rsu())
+    assert described.shape[1] == 16
+    assert described[0, 3, Feature.COST] / 4 == pytest.approx(cost + 0.39 * (0.5 + 0.2 * 0.05), rel=1e-4)
+
+
+def test_greedy_allows_for_the_cores_that_it_asks_for_and_for_their_price():
+    def choice(cores, price):
+        keys = {"cost.energy_weight": 0, "compute.price_per_ghz": price}
+        return act("vehicle", "greedy", lone_rsu(), Constants(cores=cores), keys)[0]
+
+    assert choice(1.0, 0).tolist() == [1, 0.25]  # 0.3 s against 0.4 s for the whole
+    assert choice(8.0, 0)[[Act.TARGET, Act.KEPT, Act.CORES]].tolist() == [1, 0, 8]  # 0.25 s against 0.18 s
+    assert (choice(1.0, 5)[Act.TARGET], choice(8.0, 5)[Act.TARGET]) == (1, 0)  # 0.4 or 3.2, to save about 0.9
+
+
+@pytest.mark.parametrize("demand", [0, 5])
+def test_fixed_buys_the_demand_of_the_config(demand):
+    assert act("rsu", "fixed", blank("rsu"), keys={"market.demand": demand}).tolist() == [[demand]]
+
+
+@pytest.mark.parametrize(("rule", "ranking"), [("running-average", [3, 0, 5, -1]), ("gdtrust", [1, 4, 5, 3])])
+def test_a_wide_rule_ranks_by_the_ugvs_records(rule, ranking):
+    keys, pasts = {"groups.goals": True}, np.zeros((6, PAST))
+    pasts[:, Past.KEPT_SHARE], pasts[:, Past.WORTH] = (
+        (0.9, 0.5, 1, 1, 0.7, 0.85),
+        (0.1, 0.9, 1, 0.2, 0.8, 0.3),
+    )
+    obs = np.concatenate([flight()[0], np.zeros(25), pasts.ravel()])[None]
+    assert act("uav", rule, obs, keys=keys)[0, 2:].tolist() == ranking
+
+
+def test_the_benchmarks_vehicles_take_each_option_in_reach_as_often():
+    obs = blank("vehicle", 700)
+    obs[:, OWN + SERVER + Server.GHZ] = obs[:, OWN + 3 * SERVER + Server.GHZ] = 4
+    actions = random_option(Situation(CITY, DEFAULTS, obs, lambda _: (np.arange(700)[:, None] + 0.5) / 700))
+    options, counts = np.unique(actions, axis=0, return_counts=True)
+    assert options.tolist() == [[0, 1]] + [[target, kept] for target in (2, 4) for kept in (0, 0.25, 0.5)]
+    assert counts.tolist() == [100] * 7

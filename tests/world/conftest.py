@@ -5,7 +5,7 @@ import pytest
 
 from fedvec.config import KINDS
 from fedvec.config.loading import load_config
-from fedvec.methods.rules import RULES, Constants, Situation
+from fedvec.methods.rules import RULES, WIDE_RULES, Constants, Situation
 from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
@@ -15,7 +15,7 @@ BEST = {"vehicle": "greedy", "rsu": "backlog", "uav": "most-trusted", "ugv": "tr
 
 
 class Game:
-    """Every district of a world. Each kind acts by a rule's name, or always takes one action."""
+    """Every district of a world. Each kind acts by a rule's name, by a function, or always alike."""
 
     def __init__(self, keys=None, seed=1, held_out=False, **ways):
         self.config = load_config("city", keys or {})
@@ -27,10 +27,12 @@ class Game:
 
     def act(self, world, kind, agents, obs):
         way = self.ways[kind]
+        if callable(way):
+            return way(world, obs)
         if not isinstance(way, str):
             return np.full((len(agents), len(way)), way, np.float32)
         draw = partial(uniforms, world.seed, Purpose.ACTION + KINDS.index(kind), agents, world.slot)
-        return RULES[kind][way](Situation(world.s, Constants(), obs, draw))
+        return (RULES[kind] | WIDE_RULES.get(kind, {}))[way](Situation(world.s, Constants(), obs, draw))
 
     def deal(self, world, orders):
         return deal(world.s, orders, world.slot - 1)

@@ -136,3 +136,14 @@ def test_parked_vehicles_in_one_place_make_a_world(game, trace):
 def test_a_stretch_without_traffic_is_refused(game, trace, times, keys, message):
     with pytest.raises(InputError, match=message):
         game(trace([(time, "a", time, 0) for time in times]) | keys)
+
+
+@pytest.mark.parametrize("kind", ["grid", "highway", "trace"])
+def test_a_vehicles_two_rsus_are_the_nearest_in_every_slot(game, trace, kind):
+    rng = np.random.default_rng(0)
+    samples = [(time, car, *rng.uniform(0, 900, 2)) for car in range(40) for time in range(0, 40, 5)]
+    run = game(trace(samples) if kind == "trace" else {"mobility.map": kind, "mobility.speed_mps": (30, 60)})
+    for _ in range(150):
+        cars = run.play(new_tasks=False).world.vehicles
+        nearest = run.layout.rsu_tree.query(np.column_stack([cars["x"], cars["y"]]), 2)[1]
+        assert np.array_equal(nearest, np.column_stack([cars["rsu"], cars["second_rsu"]]))

@@ -11,17 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fedvec.arrays import Floats, Ints
+from fedvec.arrays import Floats
 from fedvec.config import KINDS, Kind
 from fedvec.config.loading import load_config
 from fedvec.kernel import kernel
-from fedvec.methods.options import OPTIONS, in_reach, option_count
+from fedvec.methods import routing
+from fedvec.methods.options import LOCAL_SHARES, OPTIONS
 from fedvec.methods.rules import RULES, Constants, Rule, Situation
 from fedvec.runs.bench.measure import Row, cpu_seconds
 from fedvec.runs.bench.peers import run_peer
 from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
+from fedvec.world.observations import MORE, OWN, SERVER, SERVERS, Server
 from fedvec.world.world import World
 
 PEERS = {"jaxmarl": ["jaxmarl==0.2.0", "jax==0.10.2", "flax==0.12.8"]}
@@ -33,19 +35,26 @@ MPE, MPE_STEPS, MPE_ENVS = "MPE_simple_spread_v3", 200_000, (64, 1024, 4096, 16_
 
 def random_option(now: Situation) -> Floats:
     """Any option in reach, each as likely as the next."""
-    return OPTIONS.take(_in_reach_at(now.obs, now.draw(1), option_count(now.obs.shape[1])), axis=0)
+    return _in_reach_at(now.obs, now.draw(1))
 
 
 @kernel
-def _in_reach_at(obs: Floats, draws: Floats, described: int) -> Ints:
-    chosen, options = np.empty(len(obs), np.int64), np.empty(len(OPTIONS), np.int64)
+def _in_reach_at(obs: Floats, draws: Floats) -> Floats:
+    """The option so far along those in reach. A server in reach has all of its options."""
+    actions, firsts, shares = (
+        np.empty((len(obs), 2), np.float32),
+        np.zeros(SERVERS + 2, np.int64),
+        len(LOCAL_SHARES),
+    )
     for row in range(len(obs)):
-        count = 0
-        for option in range(described):
-            options[count] = option
-            count += in_reach(obs, row, option)
-        chosen[row] = options[int(draws[row, 0] * count)]
-    return chosen
+        servers = 0
+        for server in range(SERVERS - (obs.shape[1] <= MORE)):
+            firsts[servers + 1] = 1 + server * shares
+            servers += obs[row, OWN + server * SERVER + Server.GHZ] > 0
+        pick = int(draws[row, 0] * (1 + servers * shares)) + shares - 1
+        option = firsts[pick // shares] + pick % shares * (pick >= shares)
+        actions[row, 0], actions[row, 1] = OPTIONS[option, 0], OPTIONS[option, 1]
+    return actions
 
 
 BEST_RULES: dict[Kind, Rule] = {
@@ -55,6 +64,7 @@ BEST_RULES: dict[Kind, Rule] = {
     "ugv": RULES["ugv"]["truthful"],
 }
 RANDOM_VEHICLES: dict[Kind, Rule] = BEST_RULES | {"vehicle": random_option}
+_CONSTANTS, _PURPOSES = Constants(), {kind: Purpose.ACTION + at for at, kind in enumerate(KINDS)}
 
 
 def rows() -> Iterator[Row]:
@@ -71,7 +81,9 @@ def rows() -> Iterator[Row]:
 
 def city(scale: float) -> World:
     config = load_config("city", {"fleet.scale": scale})
-    return World(config, build_layout(config), config.seed)
+    world = World(config, build_layout(config), config.seed)
+    world.router = routing.router(config, "geographic", world.s, None)
+    return world
 
 
 def decisions_per_cpu_s(world: World, rules: Mapping[Kind, Rule], slots: int) -> float:
@@ -82,11 +94,12 @@ def decisions_per_cpu_s(world: World, rules: Mapping[Kind, Rule], slots: int) ->
 
 def _play_slot(world: World, rules: Mapping[Kind, Rule]) -> int:
     """Returns the number of decisions."""
-    s, slot, seen, actions = world.s, world.slot, world.observe(), {}
-    for kind, (agents, obs) in seen.items():
-        draw = partial(uniforms, world.seed, Purpose.ACTION + KINDS.index(kind), agents, slot)
-        actions[kind] = rules[kind](Situation(s, Constants(), obs, draw))
+    s, slot, actions, decisions = world.s, world.slot, {}, 0
+    for kind, (agents, obs) in world.observe().items():
+        draw = partial(uniforms, world.seed, _PURPOSES[kind], agents, slot)
+        actions[kind] = rules[kind](Situation(s, _CONSTANTS, obs, draw))
+        decisions += len(agents)
     if orders := world.step(actions):
         world.settle(deal(s, orders, slot))
     world.rewards.take()
-    return sum(len(agents) for agents, _ in seen.values())
+    return decisions
