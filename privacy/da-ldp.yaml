@@ -13,6 +13,5 @@ methods:
   da-ldp: {privacy.local_mechanism: da-ldp}
   gaussian: {privacy.local_mechanism: gaussian}
   laplace: {privacy.local_mechanism: laplace}
-  raw: {privacy.point_epsilon: null}
 reference: gaussian
 metrics: [test_accuracy]
