@@ -30,7 +30,7 @@ def favour_matched_sets(requests: Records, offers: Records) -> None:
     matched = match_sets(
         _means(pair, trust * requests["claim"][row], SETS * SETS).reshape(SETS, SETS),
         np.bincount(task_sets, minlength=SETS),
-        np.bincount(ugv_sets, offers["group_vms"] * welcome, SETS),
+        np.bincount(ugv_sets, offers["group_vms"] * welcome, SETS).astype(float),
     )
     requests["liking"][row, part, place] = trust * np.where(matched.ravel()[pair], FAVOUR, 1)
 

@@ -27,7 +27,7 @@ def clear_period(
     starts = offers["buyer"][order].searchsorted(np.arange(len(demands) + 1))
     for buyer in np.flatnonzero(demands["units"]):
         rows, demand = order[starts[buyer] : starts[buyer + 1]], int(demands["units"][buyer])
-        asks = (offers[name][rows] for name in ("price", "units", "distance_m"))
+        asks = offers["price"][rows], offers["units"][rows], offers["distance_m"][rows]
         bids = Bids(*asks, overhead[rows], luck[rows], demand, market["reserve_price"], market["nearness_m"])
         won, sales["payment"][rows] = rule(bids)
         sales["units"][rows] = bids.units * won

@@ -94,7 +94,7 @@ def _in_reach(now: Situation) -> Bools:
 def _whole_to(now: Situation, target: Target) -> Floats:
     """Or on board, if no such server is shown."""
     shown = _in_reach(now)[:, target : target + 1].any(axis=1, keepdims=True)
-    return np.where(shown, np.float32([target, 0]), OPTIONS[0])
+    return np.where(shown, np.array([target, 0], np.float32), OPTIONS[0])
 
 
 def local(now: Situation) -> Floats:

@@ -1,6 +1,7 @@
 """The check on what a method hands to the world, whose kernels use actions as indices."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def _bounds(kind: Kind, view: int) -> dict[int, Floats]:
     A UAV gives its course, and then either ranks UGVs by their place in view, or gives its trust in each UGV
     for each subtask. A UGV gives the shares of its VMs for the auction and for groups, and its mark-up.
     """
-    shapes = {
+    shapes: dict[Kind, list[Any]] = {
         "vehicle": [_TASK[:width] for width in range(Act.KEPT + 1, len(Act) + 1)],
         "rsu": [[(0, 1e6)]],
         "uav": [_COURSE + [(NOBODY, view - 1)] * ranks for ranks in range(1, view + 1)]
