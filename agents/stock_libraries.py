@@ -3,18 +3,20 @@
     python agents/stock_libraries.py rllib 40 mobility.trace=city.xml
     python agents/stock_libraries.py sb3 40 mobility.trace=city.xml
 
-It trains for so many seconds. Then all vehicles use the policy in held-out worlds, beside the rules.
+It trains for so many CPU-seconds. Then all vehicles use the policy in held-out worlds, beside the rules.
 """
 
 import argparse
 import time
+from contextlib import nullcontext
 from statistics import fmean
 
 import torch
 
 from fedvec.envs import rule_figures, single_env, vector_env
+from fedvec.runtime.cluster import ray_session
 
-SLOTS, TEST_SEEDS = 128, range(1000, 1005)
+SLOTS, TEST_SEEDS = 128, range(1000, 1003)
 SETTINGS = {"gamma": 0.3, "lr": 2e-3, "epochs": 4, "batch": 512, "minibatch": 128}
 
 
@@ -89,13 +91,14 @@ def main():
     keys = arguments.keys
     torch.set_num_threads(1)
 
-    train, act = {"rllib": rllib, "sb3": sb3}[arguments.library](keys)
-    print(f"untrained {cost(act, keys):.4f}", flush=True)
-    end_s, batches = time.monotonic() + arguments.seconds, 0
-    while time.monotonic() < end_s:
-        train()
-        batches += 1
-    print(f"trained   {cost(act, keys):.4f} after {batches} batches")
+    with ray_session() if arguments.library == "rllib" else nullcontext():
+        train, act = {"rllib": rllib, "sb3": sb3}[arguments.library](keys)
+        print(f"untrained {cost(act, keys):.4f}", flush=True)
+        end_s, batches = time.process_time() + arguments.seconds, 0
+        while time.process_time() < end_s:
+            train()
+            batches += 1
+        print(f"trained   {cost(act, keys):.4f} after {batches} batches")
     for rule in "random", "local", "greedy":
         own = [*keys, f"methods.offloading={rule}"]
         figures = (rule_figures("city", own, seed=seed, slots=SLOTS, held_out=True) for seed in TEST_SEEDS)

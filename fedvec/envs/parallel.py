@@ -43,7 +43,8 @@ class WorldEnv(ParallelEnv):
             for kind, count in arena.counts.items()
         }
         self._controls = {name: arena.controls[kind] for kind, names in self._names.items() for name in names}
-        self.possible_agents, self.agents = list(self._controls), []
+        self.possible_agents = list(self._controls)
+        self.agents: list[str] = []
         if not self.possible_agents:
             raise InputError(f"agents={agents}: the fleet has none")
         self._action_spaces: dict[str, Space] = {}

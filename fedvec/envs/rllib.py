@@ -45,7 +45,7 @@ class RllibEnv(MultiAgentEnv):
                 return {name: obs[name] for name in deciders}, {name: infos[name] for name in deciders}
         raise InputError(f"no vehicle has a task in {DRAWS:,} episodes: raise slots or tasks.rate_hz")
 
-    def step(self, action_dict: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:
+    def step(self, action_dict: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:  # type: ignore[override]
         """Runs on to the next slot with a decision. RLlib adds a reward to its agent's latest action."""
         env, known = self._env, self._known
         rewards, earlier = dict.fromkeys(action_dict, 0.0), set(known)

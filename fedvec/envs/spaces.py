@@ -49,7 +49,7 @@ def controls(config: Config, kind: Kind, continuous: bool) -> Controls:
     if kind == "uav":
         return own(_unit_box(2 + config.groups.view), partial(_course_and_ranking, config))
     if kind == "ugv":
-        return own(_unit_box(3), lambda actions, _: (actions + 1) * np.float32([0.5, 0.5, 1]))
+        return own(_unit_box(3), lambda actions, _: (actions + 1) * np.array([0.5, 0.5, 1]))
     if continuous:
         return own(_unit_box(int(_TARGET_OF[option_count(width) - 1]) + 2), _place_and_split)
     return own(Discrete(option_count(width)), lambda options, _: OPTIONS[options])

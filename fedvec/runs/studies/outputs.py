@@ -1,6 +1,7 @@
 """Which files a finished study writes, and what `--json` prints."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from fedvec.runs.studies import formats, plots
@@ -11,7 +12,7 @@ from fedvec.runs.studies.tabulate import tables_of
 
 def files_of(results: Results) -> dict[str, bytes]:
     names = sorted(results.measured)
-    by_seed = (
+    by_seed: Iterator[list[Any]] = (
         [*place, seed, *(figures.get(name, math.nan) for name in names)]
         for place, seeds in results.figures.items()
         for seed, figures in seeds.items()
