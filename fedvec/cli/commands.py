@@ -66,14 +66,19 @@ def evaluate(folder: Folder, keys: Keys = None, address: Address = None, json: J
 
 
 @app.command()
-def report(folders: Annotated[list[Path], typer.Argument(metavar="DIR...")]) -> None:
-    """Write each run's report.html, also for one that has not finished."""
-    from fedvec.runs.folder import REPORT, Run
-    from fedvec.runs.report import write_report
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, finished or not.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="By default DIR/report.html, or comparison.html for several."),
+    ] = None,
+) -> None:
+    """Write a run's report, or one page that compares several runs."""
+    from fedvec.runs.folder import Run
+    from fedvec.runs.report import write_comparison, write_report
 
-    for folder in folders:
-        write_report(Run(folder))
-        print(folder / REPORT)
+    runs = [Run(folder) for folder in folders]
+    print(write_comparison(runs, out or Path("comparison.html")) if runs[1:] else write_report(runs[0], out))
 
 
 @app.command()
