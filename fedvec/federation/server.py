@@ -57,7 +57,8 @@ class Server:
     def state(self) -> dict[str, Floats]:
         """Copies of the model, and of every array like it that the strategy keeps, such as FedAdam's moments."""
         state = {"weights": self.weights.copy()}
-        for name, kept in vars(self._strategy).items():
+        remembered = vars(self._strategy) | {"current_arrays": None}  # Flower's name for the model itself
+        for name, kept in remembered.items():
             for form, kind in _FORMS.items():
                 if type(kept) is kind and len(kept) == 1 and (kind is list or wire.MODEL in kept):
                     array = kept[0 if kind is list else wire.MODEL]

@@ -42,7 +42,7 @@ class NoiseSource:
 
     def normals(self, agents: Ints, round: int, step: int, size: int) -> Floats:
         """Independent draws for each of the agents' ids. [agents] -> float32 [agents, size]."""
-        stream = self._stream(round, step, b"normal")
+        stream = self._stream(round, step, b"")
         pairs = (size + 1) // 2
         zeros = bytes(pairs * _PAIR_BYTES)
         ids = np.asarray(agents).tolist()
@@ -60,7 +60,7 @@ class NoiseSource:
 
     def uniforms(self, agents: Ints, round: int, step: int, size: int) -> Floats:
         """As `normals`, and independent of them, but strictly between 0 and 1. float64 [agents, size]."""
-        stream, zeros, rows = self._stream(round, step, b"square"), bytes(8 * size), []
+        stream, zeros, rows = self._stream(round, step, b"\0"), bytes(8 * size), []
         for agent in np.asarray(agents).tolist():
             stream.reset_nonce(struct.pack(">qq", agent, 0))
             rows.append(stream.update(zeros))
@@ -68,7 +68,7 @@ class NoiseSource:
         return ((words >> np.uint64(12)) + 0.5) * 2.0**-52
 
     def _stream(self, round: int, step: int, law: bytes) -> CipherContext:
-        label = struct.pack(">qq6s", round, step, law) + self.purpose.encode()
+        label = struct.pack(">qq", round, step) + law + self.purpose.encode()
         return Cipher(
             algorithms.AES256(hmac.digest(self._key, label, "sha256")), modes.CTR(bytes(16))
         ).encryptor()

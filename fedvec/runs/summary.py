@@ -54,7 +54,9 @@ class Summariser:
             "versions": self._versions,
             "input_hashes": checkpoint.settings["input_hashes"],
             "privacy": self.privacy(checkpoint.progress),
-            "local_privacy": self._local_privacy(),
+            "local_privacy": self._local_privacy(
+                1 + checkpoint.totals["resumes"] + len(checkpoint.totals["recoveries"])
+            ),
             "noise": self._noise(),
             **(results or {"policies": {}}),
         }
@@ -86,8 +88,11 @@ class Summariser:
             entry["journey"] = {"trips": units, "epsilon": ledger.unsampled_epsilon(units)}
         return entry
 
-    def _local_privacy(self) -> dict[str, Any]:
-        """What vehicles noise before it leaves them, apart from their models. Each composes with those."""
+    def _local_privacy(self, starts: int) -> dict[str, Any]:
+        """What vehicles noise before it leaves them, apart from their models. Each composes with those.
+
+        A task's points are noised anew at each of the `starts` of their actor, and each time is charged.
+        """
         config, privacy, spent = self._config, self._config.privacy, {}
         if config.methods.routing == "dsql":
             from fedvec.methods.dsql import privacy_note
@@ -95,10 +100,11 @@ class Summariser:
             spent["routing"] = privacy_note(config)
         for name, unit, own, radius_m in (
             ("positions", "position", privacy.position_epsilon, privacy.position_radius_m),
-            ("points", "point", privacy.point_epsilon, privacy.point_radius_m),
+            ("points", "point", (privacy.point_epsilon or 0) * starts, privacy.point_radius_m),
         ):
             if own:
                 delta = (privacy.delta or LOCAL_DELTA) * (privacy.local_mechanism != "laplace")
+                delta *= starts if name == "points" else 1
                 count = config.time.trip_slots
                 many = epsilon([(noise_multiplier(own, delta, 1), count)], delta) if delta else count * own
                 note = f"Each {unit} is hidden within {radius_m:g} m at ε = {own:g}; {count} of them spend ε = {many:.3g}."

@@ -70,6 +70,7 @@ def resume(
         _check_unchanged(
             settings, last.settings if last else _settings(with_overrides(original, _files(config)))
         )
+        last = last and replace(last, totals=last.totals | {"resumes": last.totals["resumes"] + 1})
         with _Session(config, layout, address, watcher) as session:
             return session.finish(folder, settings, last)
 
@@ -127,7 +128,7 @@ class _Session(ExitStack):
         config = self._config
         greedy = tune_greedy(config, self._layout, self._watcher)
         weights = {kind: untrained(config, kind) for kind in learners(config, self._layout.counts)}
-        totals = dict.fromkeys(("agent_steps", "train_seconds", "peak_memory_mb", *_TRAFFIC), 0)
+        totals = dict.fromkeys(("agent_steps", "train_seconds", "peak_memory_mb", "resumes", *_TRAFFIC), 0)
         return Checkpoint(self._simulation.start(weights), greedy, settings, totals | {"recoveries": []}, {})
 
     def _next(self, last: Checkpoint) -> tuple[Checkpoint, Outcome]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fedvec.config import DECISIONS, KINDS, Config, Kind, plugins
 from fedvec.config.loading import nearest
 from fedvec.errors import InputError
 from fedvec.federation.robust import ROBUST
-from fedvec.federation.selection import selection_rule
+from fedvec.federation.selection import Candidates, select, selection_rule
 from fedvec.market.rules import market_rule
 from fedvec.methods import catalog, routing
 from fedvec.methods.lineup import learners
@@ -18,6 +19,7 @@ from fedvec.runtime.personal import has_personal, personal_weights
 from fedvec.world.actions import checked
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import Layout
+from fedvec.world.records import REWARD
 from fedvec.world.world import Seen, World
 
 
@@ -98,10 +100,11 @@ def check_plugins(config: Config, layout: Layout) -> None:
     """Try each of the user's methods on what a real world shows it."""
     from fedvec.federation.strategies import build_strategy
 
-    build_strategy(config.federation, 1)
     own = [kind for kind in KINDS if plugins.is_plugin(config.methods.of(kind))]
     try:
-        if plugins.sources(config) or own:
+        build_strategy(config.federation, 1)
+        _try_functions(config)
+        if any(plugins.is_plugin(attrgetter(key)(config)) for key in plugins.KEYS):
             world = World(config, layout, config.seed)
             seen = world.observe()
             for kind in own:
@@ -113,6 +116,16 @@ def check_plugins(config: Config, layout: Layout) -> None:
         raise
     except Exception as error:
         raise InputError(f"A plug-in fails. {plugins.blame(error)}") from None
+
+
+def _try_functions(config: Config) -> None:
+    """Those that a run would otherwise first call in a worker, on two made-up rows."""
+    if config.methods.reward:
+        plugins.load("methods.reward", config.methods.reward)(np.ones(2, REWARD).view(np.recarray))
+    if plugins.is_plugin(config.selection) and (rule := selection_rule(config.selection)):
+        counts, reals = np.arange(2), np.array([0.25, 0.75])
+        loss = reals if getattr(rule, "needs_loss", False) else None
+        select(rule, Candidates(counts, reals, reals, reals, reals, counts, reals, reals, loss, 1, 1.0))
 
 
 def _check_personal(config: Config, kind: Kind) -> None:
@@ -142,7 +155,15 @@ def _try_method(config: Config, kind: Kind, world: World, seen: Seen) -> None:
     from fedvec.learning.policy import ReplayPolicy, seeded_policy
     from fedvec.runtime.desks import Desk, EdgeDesk
 
-    method = seeded_policy(partial(catalog.make_method, config, kind), 0)
+    forgot = f"{key}={name}: begin its __init__(self, config) with super().__init__(config)"
+    try:
+        method = seeded_policy(partial(catalog.make_method, config, kind), 0)
+    except AttributeError as error:
+        if "Module.__init__" in str(error) or error.name in ("config", "features"):
+            raise InputError(forgot) from None
+        raise
+    if "config" not in vars(method):
+        raise InputError(forgot)
     if method.kind != kind:
         raise InputError(
             f"{key}={name} is a method for kind = {method.kind!r}; set kind = {kind!r} in its class"

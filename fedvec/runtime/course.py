@@ -31,6 +31,8 @@ State = dict[str, Any]
 """A model's arrays: the server's, and whatever selection, personal weights and updates in transit need."""
 Call = Callable[[str, Mapping[int, Sequence[Any]]], dict[int, Any]]
 _TRUST_FADING = 0.3
+_ROUNDING_S = 1e-7
+"""Keeps a deadline at the very end of a round inside that round."""
 
 
 class Concluded(NamedTuple):
@@ -71,7 +73,7 @@ class Course:
 
     def errand(self, state: State, vehicles: Ints) -> Errand:
         federation, learning, time = self._federation, self._learning, self._config.time
-        size, deadline_s = len(state["weights"]), federation.deadline_s
+        size, deadline_s = len(state["weights"]), federation.deadline_s - _ROUNDING_S
         passes = learning.epochs if isinstance(learning, Ppo) else learning.steps * learning.sample_rate
         records = time.round_slots * getattr(learning, "rounds", 1)
         if self._config.task.model:

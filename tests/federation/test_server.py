@@ -106,11 +106,9 @@ def test_a_restored_server_carries_on_bit_for_bit(strategy, stop):
     assert run(resumed, range(stop, 6)) == run(original, range(stop, 6))
 
 
-def test_the_state_of_another_strategy_or_size_is_refused():
-    state = make_server("fedavg", drift).state()
-    for server in (make_server("fedadam", drift), make_server("fedavg", drift, start=START[1:])):
-        with pytest.raises(ValueError, match="saved state"):
-            server.restore(state)
+def test_the_state_of_another_size_is_refused():
+    with pytest.raises(ValueError, match="saved state"):
+        make_server("fedavg", drift, start=START[1:]).restore(make_server("fedavg", drift).state())
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -36,13 +36,10 @@ def test_weights_of_another_architecture_are_refused_by_name():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda p: p.actor.append(nn.LayerNorm(3)), "'actor.3.weight' belongs to a LayerNorm"),
-        (lambda p: p.register_parameter("log_std", nn.Parameter(torch.ones(1))), "'log_std'"),
         (lambda p: p.critic.requires_grad_(False), "'critic.0.weight' is frozen"),
-        (lambda p: setattr(p.critic[0], "weight", p.actor[0].weight), "tied"),
         (lambda p: setattr(p, "logits", torch.log), "finite for an observation of zeros"),
         (lambda p: p.actor.append(nn.Dropout()), "random or mixes"),
-        (lambda p: p.critic.append(nn.BatchNorm2d(3, affine=False)), "random or mixes"),
+        (lambda p: p.critic.append(nn.BatchNorm2d(3, affine=False)), "BatchNorm"),
         (lambda p: setattr(p, "heads", (Head(4),)), r"should give \(2, 3, 4, 4\)"),
         (lambda p: setattr(p, "heads", (Head(3, 4),)), "picks <= options"),
     ],

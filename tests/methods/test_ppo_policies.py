@@ -8,10 +8,10 @@ from fedvec.config.loading import load_config
 from fedvec.learning.acting import Chooser
 from fedvec.learning.policy import initial_weights
 from fedvec.methods.option_features import Feature, option_features
-from fedvec.methods.ppo import make_method
+from fedvec.methods.catalog import make_method
 from fedvec.world.actions import checked
 from fedvec.world.layout import build_layout
-from fedvec.world.observations import FEATURES, OWN, SERVER, Server
+from fedvec.world.observations import NARROW, OWN, SERVER, Server
 from fedvec.world.settings import settings
 from fedvec.world.world import World
 
@@ -26,15 +26,15 @@ def test_whatever_its_weights_a_policy_takes_actions_that_the_world_allows(kind)
     for seed in range(20):
         chooser.load(initial_weights(partial(make_method, CONFIG, kind), seed) * 10)
         draws = rng.random((len(obs), sum(head.options for head in method.heads)))
-        actions = method.actions(chooser.choose(obs, draws))
-        assert np.array_equal(checked(kind, actions, len(obs)), actions)
+        actions = method.actions(chooser.choose(obs, draws), obs)
+        assert np.array_equal(checked(CONFIG, kind, actions, len(obs)), actions)
         if kind == "vehicle":
             in_reach = np.column_stack([np.ones(len(obs)), obs[:, OWN + Server.GHZ :: SERVER]]) > 0
             assert in_reach[np.arange(len(obs)), actions[:, 0].astype(int)].all() and not in_reach.all()
 
 
 def test_the_estimated_cost_of_running_on_board_is_the_worlds_formula():
-    obs = np.zeros((2, FEATURES["vehicle"]), np.float32)
+    obs = np.zeros((2, NARROW), np.float32)
     obs[:, :OWN] = [0.4, 0.2, 0.5, 1.0, 0.1], [0.4, 0.2, 0.25, 1.0, 0.1]
     features = option_features(settings(CONFIG, 0), obs)
     in_time, late = 0.59 * 0.3 + 0.39 * 0.2, 0.59 * 0.25 + 0.39 * 0.2 + 1

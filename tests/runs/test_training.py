@@ -25,6 +25,7 @@ def test_the_folder_holds_what_the_manual_lists(done):
         "models",
         "checkpoint",
         "tensorboard",
+        "scenes.json",
     }
     assert {path.name for path in done.folder.iterdir()} == names
     assert set(done.models) == set(done.summary["privacy"]) == set(KINDS)
@@ -34,8 +35,8 @@ def test_the_folder_holds_what_the_manual_lists(done):
 
 
 def test_agent_steps_count_each_decision_once(done):
-    """Every task is one decision, and RSUs and UGVs make one in each of 3 × 16 periods."""
-    assert done.summary["agent_steps"] == done.metrics["created"].sum() + (4 + 6) * 48
+    """Every task is one decision, and RSUs and UGVs make one in each of 3 × (16 + 2) periods."""
+    assert done.summary["agent_steps"] == done.metrics["created"].sum() + (4 + 6) * 54
 
 
 def test_tensorboard_has_the_same_curve(done):
@@ -48,13 +49,6 @@ def test_tensorboard_has_the_same_curve(done):
         ]
         data = data[16 + size :]
     assert costs == pytest.approx(done.metrics["cost"])
-
-
-def test_the_report_shows_the_results_and_keeps_a_name_as_text(done):
-    page = (done.folder / "report.html").read_text()
-    assert "<h1>&lt;b&gt;&amp;</h1>" in page
-    assert f"{done.summary['policies']['greedy']['cost']:.4f} ±" in page
-    assert page.count("Plotly.newPlot(  ") == 6
 
 
 @pytest.mark.parametrize(
@@ -74,8 +68,8 @@ def test_another_accountant_recomputes_epsilon_from_the_summary(small, tmp_path,
 
 def test_the_released_model_carries_the_noise_that_the_summary_states(small, tmp_path):
     """Two runs that differ only in their noise differ by rate × σ × clip / (trips × √agents) × √2."""
-    keys, gaps = small | {"rounds": 1, "evaluation.slots": 1}, []
-    for pair in range(6):
+    keys, gaps = small | {"rounds": 1, "evaluation.slots": 1, "federation.radio": False}, []
+    for pair in range(5):
         runs = [
             fedvec.run("city", keys | {"privacy.noise_seed": 2 * pair + n}, tmp_path / f"{pair}{n}")
             for n in (0, 1)

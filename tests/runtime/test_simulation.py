@@ -8,8 +8,8 @@ from fedvec.config.loading import load_config
 from fedvec.errors import RunError
 from fedvec.learning.trainer import Trainer
 from fedvec.methods.lineup import Lineup
-from fedvec.runs.evaluation import untrained
-from fedvec.runtime.budget import budgets, noise_of
+from fedvec.runs.rounds import untrained
+from fedvec.runtime.budget import budgets
 from fedvec.runtime.crew import InlineCrew, Lost
 from fedvec.runtime.simulation import Simulation
 from fedvec.world.layout import build_layout
@@ -21,7 +21,7 @@ def started(overrides, crew=InlineCrew, recovered=None):
     config = load_config("city", overrides)
     layout = build_layout(config)
     planned = budgets(config, layout.counts)
-    simulation = Simulation(config, layout, crew(config, layout, noise_of(planned)), planned, recovered)
+    simulation = Simulation(config, layout, crew(config, layout, planned), planned, recovered)
     return simulation, simulation.start({kind: untrained(config, kind) for kind in planned})
 
 
@@ -44,7 +44,7 @@ def trainings(monkeypatch):
 
 @pytest.mark.parametrize("packing", [{}, {"districts": 3}, {"districts": 2, "runtime.agents_per_actor": 3}])
 def test_two_levels_of_averaging_give_the_mean_of_all_agents_models(small, trainings, packing):
-    simulation, progress = started(small | packing)
+    simulation, progress = started(small | packing | {"federation.radio": False})
     progress, _ = simulation.train(progress, RULES)
     for kind, policy, count in zip(
         KINDS, ("Offloading", "Procurement", "Matching", "Supply"), (40, 4, 2, 6), strict=True
@@ -57,7 +57,9 @@ def test_two_levels_of_averaging_give_the_mean_of_all_agents_models(small, train
 
 
 def test_each_reward_reaches_the_decision_that_earned_it(small, trainings):
-    simulation, progress = started(small | {"districts": 3, "tolls": {"radio_per_s": 0, "queue_per_s": 0}})
+    simulation, progress = started(
+        small | {"districts": 3, "federation.radio": False, "tolls": {"radio_per_s": 0, "queue_per_s": 0}}
+    )
     _, outcome = simulation.train(progress, RULES)
     trips = [trips for policy, trips, *_ in trainings if policy == "Offloading"]
     assert sum(part.mask.sum() for part in trips) == outcome.tallies["scored"][:, 0].sum() > 1000

@@ -1,7 +1,7 @@
 # COPP-DDPG's section 6.1: 20 vehicles with tasks and 10 idle ones on a road with 4 RSUs, in slots of a second.
-rounds: 40
+rounds: 30
 fleet: {vehicles: 30, idle_share: 0.3334, rsus: 4, uavs: 0, ugvs: 0}
-time: {slot_s: 1, trip_slots: 8, round_trips: 12}
+time: {slot_s: 1, trip_slots: 8, round_trips: 8}
 mobility: {map: highway, highway_m: 1600, speed_mps: [15, 30]}
 tasks:
   {rate_hz: 0.45, size_bits: [2.0e6, 4.8e6], cycles_per_bit: 480, deadline_s: 4, priority: [0.9, 1.5], places: [rsu, peer]}

@@ -1,0 +1,1 @@
+../fedvec/runs/studies/named/dsql.yaml
