@@ -71,4 +71,8 @@ def _output_problem(policy: Policy) -> str | None:
 def _outputs(policy: Policy, trips: Trips) -> dict[str, torch.Tensor]:
     if isinstance(policy, ReplayPolicy):
         return {"act": policy.act(trips.obs), "judge": policy.judge(trips.obs, trips.action + 0.5)}
-    return policy(trips)
+    acts_by_logits = type(policy).choose is Policy.choose
+    outputs = policy(trips)
+    return outputs | (
+        {"logits": policy.logits(trips.obs)} if acts_by_logits and "logits" not in outputs else {}
+    )

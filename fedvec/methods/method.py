@@ -33,11 +33,15 @@ class Method(Policy):
 
     def in_reach(self, scores: Tensor, obs: Tensor) -> Tensor:
         """Scores for each `Target`, [..., 6], with those of the servers that are out of reach ruled out."""
+        if scores.shape[-1] != 1 + SERVERS:
+            raise ValueError(
+                f"in_reach needs a score for each of the {1 + SERVERS} targets, not {scores.shape[-1]}"
+            )
         reach = self.named(obs[..., -1, :] if self.history > 1 else obs).servers.in_reach
         return scores.masked_fill(~torch.nn.functional.pad(reach, (1, 0), value=True), UNAVAILABLE)
 
     def prepare(self, obs: Floats) -> Floats:
-        """The method's own features, [..., self.features], which are what it is shown and what is recorded."""
+        """The method's own features, [..., self.features], which it is shown and which are recorded."""
         return obs
 
     def actions(self, chosen: Records, obs: Floats) -> Floats:

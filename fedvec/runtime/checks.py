@@ -59,7 +59,8 @@ def _clashes(config: Config) -> Iterator[tuple[object, str]]:
     yield (
         federation.strategy == "central"
         and (config.districts > 1 or config.runtime.agents_per_actor or federation.personal),
-        f"{strategy} is one learner: it needs districts=1, and no runtime.agents_per_actor or federation.personal",
+        f"{strategy} is one learner: it needs districts=1, "
+        "and no runtime.agents_per_actor or federation.personal",
     )
     yield privacy.secure_aggregation and not whole, "privacy.secure_aggregation needs privacy.unit=vehicle"
     needs_singles = {
@@ -84,7 +85,8 @@ def _clashes(config: Config) -> Iterator[tuple[object, str]]:
     )
     yield (
         whole and config.selection not in ("all", "poisson", "random", "dwell", "fedcs", "power-of-choice"),
-        f"federation.selection={config.selection} could judge agents by updates that privacy.unit=vehicle has not noised yet",
+        f"federation.selection={config.selection} could judge agents by updates "
+        "that privacy.unit=vehicle has not noised yet",
     )
     yield (
         whole and federation.mode == "async",
