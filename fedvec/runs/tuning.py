@@ -41,6 +41,8 @@ _WORLDS, _SLOTS, _VEHICLE_SLOTS = 3, 192, 400_000
 def tune_greedy(config: Config, layout: Layout, watcher: Watcher) -> Lineup:
     """Coordinate descent on the cost, in training worlds that are the same for every candidate."""
     first = {kind: "off" if config.methods.of(kind) == "off" else next(iter(RULES[kind])) for kind in KINDS}
+    if first["rsu"] == "off" != first["ugv"]:  # nobody buys at auction
+        first["ugv"] = "groups"
     best = Lineup(
         first | {"vehicle": "greedy"}, routing="off" if config.methods.routing == "off" else "geographic"
     )

@@ -33,7 +33,7 @@ class Film:
         world = self._world
         if world.slot % world.config.market.period_slots or len(self._frames) == FRAMES:
             return
-        cars, nodes, tasks = world.vehicles[self._cars], world.nodes[self._nodes], world._tasks.live
+        cars, nodes, tasks = world.vehicles[self._cars], world.nodes[self._nodes], world.new_tasks
         here = (cars["present"] > 0) & np.isin(self._cars, world.ids)
         links = []
         if len(tasks):

@@ -121,12 +121,14 @@ def build_layout(config: Config) -> Layout:
 
         trace = read_trace(config.mobility.trace, config.mobility.coordinates, config.mobility.columns)
         traffic, frame = Replay(config, trace), trace.frame
-    else:
-        traffic = Grid(config) if config.mobility.map == "grid" else Highway(config)
     if config.sites:
         from fedvec.io.sites import read_sites
 
         sites = read_sites(config.sites, frame).astype(float)
+    if not config.mobility.trace:
+        on_grid = config.mobility.map == "grid"
+        traffic = Grid(config, 0 if sites is None else sites.max()) if on_grid else Highway(config)
+    if sites is not None:
         outside_m = np.linalg.norm(sites - np.clip(sites, 0, traffic.extent_m), axis=1).min()
         if outside_m > config.radio.range_m:
             raise InputError(

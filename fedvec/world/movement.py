@@ -50,9 +50,10 @@ def _map_length_m(length_m: float, key: str) -> float:
 class Grid:
     """Manhattan streets. At a crossing, half go straight on and a quarter each way (TR 37.885, 6.1.2)."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, least_side_m: float = 0.0) -> None:
         self.vehicles = _fleet_size(config)
         side_m = _map_length_m(math.sqrt(config.mobility.area_m2 * config.fleet.scale), "mobility.area_m2")
+        side_m = max(side_m, least_side_m)
         if side_m > MOST_BLOCKS * config.mobility.block_m:
             raise InputError(
                 f"mobility.block_m is too short: a side of the map has over {MOST_BLOCKS:,} blocks"
@@ -147,7 +148,10 @@ class Highway:
 
 
 class Replay:
-    """A trace, played in a loop. Training gets the first part of its window and evaluation the last."""
+    """A trace, played in a loop. Training gets the first part of its window and evaluation the last.
+
+    Time in which no vehicle at all is under way is skipped.
+    """
 
     def __init__(self, config: Config, trace: Trace) -> None:
         mobility = config.mobility
@@ -159,7 +163,7 @@ class Replay:
             )
         split_s = end_s - (end_s - start_s) * mobility.held_out_share
         self.training_s, self.held_out_s = (start_s, split_s), (split_s, end_s)
-        self.longest_gap_s = max(10.0, 3 * trace.step_s)
+        self.longest_gap_s = trace.driven_gap_s
         self.extent_m = (float(trace.extent_m[0]), float(trace.extent_m[1]))
         self.time_s, self.x_m, self.y_m = trace.time_s, trace.x_m, trace.y_m
 
@@ -168,6 +172,8 @@ class Replay:
         wanted = min(math.ceil(len(seen) * mobility.share), config.fleet.vehicles or len(seen))
         kept = np.sort(seen[uniforms(0, Purpose.SAMPLE, seen, 0, 1)[:, 0].argsort()[:wanted]])
         self.first, self.last, self.vehicles = first[kept], last[kept], len(kept)
+        self._busy_s = [self._busy_spans_s(window_s) for window_s in (self.training_s, self.held_out_s)]
+        self._played_s = [np.append(0, np.diff(spans_s).cumsum()) for spans_s in self._busy_s]
         for name, window_s in ("training", self.training_s), ("held-out", self.held_out_s):
             if not self._driven_s(window_s):
                 raise InputError(
@@ -193,21 +199,35 @@ class Replay:
         self.move(s, vehicles, np.arange(self.vehicles), 0, held_out)
 
     def move(self, s: Record, vehicles: Records, ids: Ints, slot: int, held_out: bool) -> None:
-        start_s, end_s = self.held_out_s if held_out else self.training_s
-        entry = uniform(s["seed"], Purpose.PLACE.value, -1, 0)
-        now_s = start_s + (entry * (end_s - start_s) + slot * s["time"]["slot_s"]) % (end_s - start_s)
+        played_s, entry = self._played_s[held_out], uniform(s["seed"], Purpose.PLACE.value, -1, 0)
+        into_s = (entry * played_s[-1] + slot * s["time"]["slot_s"]) % played_s[-1]
+        span = played_s.searchsorted(into_s, "right") - 1
+        now_s = self._busy_s[held_out][span, 0] + into_s - played_s[span]
         _follow(
             vehicles, ids, now_s, self.first, self.last, self.time_s, self.x_m, self.y_m, self.longest_gap_s
         )
 
     def mean_present(self) -> float:
         """Vehicles under way at a moment of the training stretch, on average."""
-        return float(self._driven_s(self.training_s) / np.diff(self.training_s)[0])
+        return float(self._driven_s(self.training_s) / self._played_s[0][-1])
 
     def trips_per_journey(self, trip_s: float, trips: int) -> int:
         """A bound on how many of a run's `trips` hold a part of any one recorded journey."""
-        passes = math.ceil(trips * trip_s / np.diff(self.training_s)[0]) + 1
+        passes = math.ceil(trips * trip_s / self._played_s[0][-1]) + 1
         return min(trips, passes * (math.ceil(self._stays_s(self.training_s).max() / trip_s) + 1))
+
+    def _busy_spans_s(self, window_s: tuple[float, float]) -> Floats:
+        """The parts of a window in which some vehicle drives, in order. [spans, 2]."""
+        marks = np.zeros(len(self.time_s) + 1, np.int8)
+        marks[self.first] += 1
+        marks[self.last] -= 1
+        driven = (marks.cumsum(dtype=np.int8)[:-2] > 0) & (np.diff(self.time_s) <= self.longest_gap_s)
+        turns = np.flatnonzero(np.diff(driven, prepend=False, append=False)).reshape(-1, 2)
+        starts_s, ends_s = np.sort(self.time_s[turns].clip(*window_s), axis=0).T
+        apart = starts_s[1:] > ends_s[:-1]
+        if not len(turns):
+            return np.zeros((0, 2))
+        return np.column_stack([starts_s[np.append(True, apart)], ends_s[np.append(apart, True)]])
 
     def _stays_s(self, window_s: tuple[float, float]) -> Floats:
         """From each vehicle's first moment in the window to its last, gaps included."""

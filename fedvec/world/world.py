@@ -103,6 +103,11 @@ class World:
         )
 
     @property
+    def new_tasks(self) -> Records:
+        """Those that `observe` has shown and `step` not yet carried out."""
+        return self._tasks.live
+
+    @property
     def now_s(self) -> float:
         return self.slot * self._slot_s
 

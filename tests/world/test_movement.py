@@ -147,3 +147,20 @@ def test_a_vehicles_two_rsus_are_the_nearest_in_every_slot(game, trace, kind):
         cars = run.play(new_tasks=False).world.vehicles
         nearest = run.layout.rsu_tree.query(np.column_stack([cars["x"], cars["y"]]), 2)[1]
         assert np.array_equal(nearest, np.column_stack([cars["rsu"], cars["second_rsu"]]))
+
+
+def test_a_replay_skips_the_time_in_which_nobody_drives(game, trace):
+    samples = [
+        (start + second, car, second, 0)
+        for car, start in (("a", 0), ("b", 100), ("c", 390))
+        for second in range(11)
+    ]
+    run = game(trace(samples) | {"fleet": {"rsus": 1, "uavs": 0, "ugvs": 0}})
+    present = np.array([run.play().world.vehicles["present"].copy() for _ in range(400)])
+    assert present.sum(axis=0) == pytest.approx([200, 200, 0], abs=2)
+    assert run.layout.traffic.mean_present() == pytest.approx(1)
+
+
+def test_the_grid_grows_to_hold_the_sites(game, tmp_path):
+    (tmp_path / "sites.csv").write_text("x,y\n100,50\n2100,700\n")
+    assert game({"sites": tmp_path / "sites.csv"}).layout.traffic.extent_m == (2000, 2000)
