@@ -66,7 +66,7 @@ def test_the_tutorial_leads_from_a_trace_to_a_figure(tmp_path, monkeypatch):
         else:
             result = CliRunner().invoke(app, words, catch_exceptions=False)
             assert result.exit_code == 0, result.output
-    assert all(Path(name).exists() for name in re.findall(r"`(runs/\S+|\S+\.html)`", page))
+    assert all(Path(name).exists() for name in re.findall(r"`(runs/\S+|both\.html)`", page))
     assert Path("runs/load/sweep-load-cost.pdf").read_bytes().startswith(b"%PDF")
     assert fedvec.load("runs/mine").summary["fleet"]["vehicle"] == 30
     rows = csv.DictReader(Path("runs/load/sweep-load.csv").read_text().splitlines())

@@ -17,7 +17,6 @@ from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
 from fedvec.learning.unstacked import Unstacked
 from fedvec.privacy.noise import NoiseSource, Protection, new_key
-from fedvec.runs.rounds import untrained
 from fedvec.runtime.launch import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -101,19 +100,11 @@ def test_the_example_is_short_and_learns_under_the_default_privacy(run):
 
 @pytest.mark.parametrize(("name", "home"), [("Regret", "agent"), ("Together", "edge")])
 def test_an_own_loss_and_a_central_critic_train(run, own, name, home):
-    done = run(
-        {
-            "methods.offloading": f"{own}:{name}",
-            "rounds": 4,
-            "privacy.epsilon": "inf",
-            "learning.network.rate": 0.5,
-        }
-    )
-    weights = nn.utils.parameters_to_vector(done.policy().parameters()).detach().numpy()
-    objective = done.summary["objectives"]["vehicle"]
-    assert np.mean(weights != untrained(done.config, "vehicle")) > 0.5
-    assert objective["trained"] > objective["start"]
-    assert done.summary["privacy"]["vehicle"]["trained_at"] == home
+    """Against a twin that cannot move, which meets the same traffic and tasks."""
+    keys = {"methods.offloading": f"{own}:{name}", "rounds": 6, "privacy.epsilon": "inf"}
+    learning, still = (run(keys | {"learning.network.rate": rate}) for rate in (0.15, 1e-9))
+    assert learning.metrics["cost"][3:].mean() < 0.9 * still.metrics["cost"][3:].mean()
+    assert learning.summary["privacy"]["vehicle"]["trained_at"] == home
 
 
 def test_the_mix_selection_strategy_and_market_rule_take_effect(run, own):

@@ -9,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from fedvec.config.loading import SCENARIOS
 from fedvec.config.schema import Config
+from fedvec.config.training import Methods
 
 _SUFFIX_UNITS = {
     "cycles_per_bit": "cycles/bit",
@@ -118,7 +119,10 @@ def _field_schema(section: BaseModel, name: str) -> dict[str, Any]:
     adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
     default = adapter.dump_python(getattr(section, name), mode="json")
     about = {"description": " ".join((field.description or "").split()), "default": default}
-    return about | _as_written(adapter.json_schema())
+    schema = _as_written(adapter.json_schema())
+    if isinstance(section, Methods) and field.annotation is str:  # YAML 1.1 reads a bare `off` as false
+        schema = {"anyOf": [schema, {"const": False}]}
+    return about | schema
 
 
 def _as_written(schema: dict[str, Any]) -> dict[str, Any]:

@@ -92,7 +92,7 @@ def _clashes(config: Config) -> Iterator[tuple[object, str]]:
         whole and federation.mode == "async",
         "privacy.unit=vehicle needs federation.mode=sync, whose rounds it accounts for",
     )
-    if config.runtime.device == "cuda" and config.runtime.backend == "inline":
+    if config.runtime.device == "cuda" and config.runtime.nodes == 1:
         import torch
 
         yield not torch.cuda.is_available(), "runtime.device=cuda, but torch finds no GPU"

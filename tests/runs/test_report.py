@@ -35,8 +35,8 @@ PRESS_EVERY_BUTTON = """<script>
   for (const button of document.querySelectorAll(".exports button")) {
     await new Promise((resolve) => { arrived = resolve; button.click(); });
   }
-  const titles = [...document.querySelectorAll("figcaption")].map((caption) => caption.firstChild.data.trim());
-  const files = Object.fromEntries(titles.map((title, at) => [title, saved.slice(2 * at, 2 * at + 2)]));
+  const titles = [...document.querySelectorAll("figcaption")].map((one) => one.firstChild.data.trim());
+  const files = Object.fromEntries(titles.map((title) => [title, saved.splice(0, 2)]));
   const result = document.createElement("pre");
   result.textContent = JSON.stringify({ files, scenes, fetched: performance.getEntriesByType("resource") });
   document.documentElement.replaceChildren(result);

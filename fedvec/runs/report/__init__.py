@@ -98,7 +98,7 @@ def _side_by_side(summaries: Mapping[str, Any]) -> Table:
         "saving",
         "vehicles' ε",
     ]
-    note = "Intervals are over unseen worlds, for one training each. `fedvec compare` repeats the training."
+    note = "Intervals are over unseen worlds, for one training each. A study repeats the training too."
     return Table("Trained policies, per task, with 95% intervals", columns, rows, [note])
 
 
