@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from fedvec.world.observations import Act, Target
 
 __all__ = [
-    "Act", "Head", "InputError", "Method", "Rule", "Run", "RunError", "Target", "envs", "evaluate", "load", "resume",
-    "run",
+    "Act", "Head", "InputError", "Method", "Rule", "Run", "RunError", "Target", "envs", "evaluate",
+    "load", "resume", "run",
 ]  # fmt: skip
 
 _HOMES = {

@@ -164,7 +164,7 @@ class Federation(Section):
     trim_share: Annotated[float, Field(ge=0, lt=0.5), Number] = 0.2
     """The share of liars that trimmed-mean and krum allow for."""
     selection: str | None = None
-    """all, random, poisson (unit=vehicle's default), dwell, trust, fedcs, power-of-choice, or FILE.py:NAME."""
+    """all, random, poisson (unit=vehicle's default), dwell, trust, fedcs, power-of-choice, FILE.py:NAME."""
     share: Annotated[Share, Field(gt=0)] = 0.5
     """Of the vehicles, for every selection but `all`."""
     mode: Literal["sync", "async"] = "sync"

@@ -16,7 +16,7 @@ from fedvec.privacy.noise import NoiseSource
 
 
 class Updates(NamedTuple):
-    """Changes to the global model, by the edge node that each row is for. A row may be several agents' sum."""
+    """Changes to the global model, by the edge node that each is for. A row may be several agents' sum."""
 
     edges: Ints
     sums: Floats
@@ -26,7 +26,7 @@ class Terms(NamedTuple):
     """What is public about a round."""
 
     served: Floats
-    """Each node's divisor, and its FedAvg weight. So FedAvg gives the mean over all agents, wherever they were."""
+    """Each node's divisor and FedAvg weight. So FedAvg gives the mean of all agents, wherever they were."""
     round: int = 0
     sigma: float = 0.0
     """Of the noise that every node adds to its sum."""
@@ -53,7 +53,7 @@ def combine_and_answer(
     """
     rows: defaultdict[int, list[Floats]] = defaultdict(list)
     for edges, sums in updates:
-        for edge, row, sound in zip(edges.tolist(), sums, np.isfinite(sums).all(axis=1), strict=True):
+        for edge, row, sound in zip(edges.tolist(), sums, (~np.isfinite(sums)).sum(axis=1) == 0, strict=True):
             rows[edge] += [row] * int(sound)
 
     def local(node: int, model: Floats) -> tuple[Floats, float]:

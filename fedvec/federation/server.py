@@ -55,9 +55,9 @@ class Server:
         return self.weights
 
     def state(self) -> dict[str, Floats]:
-        """Copies of the model, and of every array like it that the strategy keeps, such as FedAdam's moments."""
+        """Copies of the model and of each such array that the strategy keeps, like FedAdam's moments."""
         state = {"weights": self.weights.copy()}
-        remembered = vars(self._strategy) | {"current_arrays": None}  # Flower's name for the model itself
+        remembered: Any = vars(self._strategy) | {"current_arrays": None}  # that is the model itself
         for name, kept in remembered.items():
             for form, kind in _FORMS.items():
                 if type(kept) is kind and len(kept) == 1 and (kind is list or wire.MODEL in kept):

@@ -75,7 +75,7 @@ def build_strategy(config: Federation, nodes: int) -> Strategy:
 
 
 def _imported(name: str, shared: dict[str, Any]) -> Strategy:
-    """A subclass of Flower's Strategy, or a function that makes one. It gets those of `shared` that it takes."""
+    """A Strategy class, or a function that makes one. It gets those of `shared` that it takes."""
     if not plugins.is_plugin(name):
         raise InputError(
             f"federation.strategy={name} is no strategy; did you mean {nearest(name, NAMES)}? "

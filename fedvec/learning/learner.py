@@ -91,7 +91,8 @@ class CohortLearner(TorchLearner):
         optimizer.param_groups[0]["lr"] = rate
         anchors = [(own.detach(), own.detach().clone()) for own in self.policy.parameters() if pull]
         try:
-            for step, (batch, self._divisor) in enumerate(self.batches(trips, agents, round)):
+            for step, (batch, divisor) in enumerate(self.batches(trips, agents, round)):
+                self._divisor = divisor
                 if isinstance(optimizer, StackedDpOptimizer):
                     optimizer.announce(agents, round, step, batch.mask.shape[1], self._divisor)
                 columns = SampleBatch(dict(zip(_COLUMNS, batch, strict=True)))
@@ -114,7 +115,7 @@ class CohortLearner(TorchLearner):
         self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
 
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: Any) -> Tensor:
-        """Summed over agents, so that each one's gradient is that of its own loss. DP-SGD divides after the noise."""
+        """Summed over agents, so each one's gradient is that of its own loss. DP-SGD divides later."""
         total = self.losses(_trips(batch), fwd_out).sum()
         return total if self._setup.privacy else total / self._divisor
 

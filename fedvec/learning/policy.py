@@ -31,14 +31,14 @@ class Head(NamedTuple):
 class Policy(nn.Module):
     """One agent's model, written as an ordinary module. With `logits` and `value`, PPO trains it.
 
-    A policy may also define `loss(trips) -> [agents, trips]`, which is added to PPO's, or stands alone if there
-    is no `value`. Methods treat each observation on its own, and keep the leading axes as they come.
+    A policy may also define `loss(trips) -> [agents, trips]`, which is added to PPO's, or stands alone
+    without a `value`. Methods treat each observation on its own, and keep the leading axes as they come.
     """
 
     heads: tuple[Head, ...] = ()
     features: int
     history = 1
-    """Above 1, an observation is the agent's last so many in its trip, the newest last: [..., history, features]."""
+    """Above 1, it is shown so many of its trip's observations, the newest last: [..., history, features]."""
     seats = 0
     """Above 0, an observation is a table of tasks that are decided together, [..., tasks, features], and each
     output has that axis too. Training sees the first so many of each table."""
@@ -96,7 +96,7 @@ class Policy(nn.Module):
 
 
 class ReplayPolicy(Policy):
-    """A deterministic actor and its critics, trained off-policy. An action is a vector of numbers from 0 to 1."""
+    """A deterministic actor and its critics, trained off-policy. An action is numbers from 0 to 1."""
 
     actor_delay = 1
     """The actor learns in one of so many steps."""

@@ -65,7 +65,7 @@ class ReplayLearner(CohortLearner):
 def following(worth: Tensor, mask: Tensor) -> Tensor:
     """For each step, the worth of the trip's next step with a decision, or its own if it is the last.
 
-    A table's worth is the mean over its tasks. [agents, trips, steps, (seats,) critics], with seats reduced to 1.
+    A table's worth is the mean over its tasks. [agents, trips, steps, (seats,) critics]; seats become 1.
     """
     seated = mask.dim() == 4
     if seated:

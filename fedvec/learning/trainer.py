@@ -33,8 +33,8 @@ class Trainer:
     """
 
     def __init__(
-        self, make_policy: Callable[[], Policy], settings: Ppo | Replay, privacy: Protection | None, chunk: int = 50,
-        proximal_weight: float = 0.0, device: str = "cpu",
+        self, make_policy: Callable[[], Policy], settings: Ppo | Replay, privacy: Protection | None,
+        chunk: int = 50, proximal_weight: float = 0.0, device: str = "cpu",
     ) -> None:  # fmt: skip
         if chunk < 1:
             raise ValueError(f"a chunk holds at least one agent, not {chunk}")
@@ -78,7 +78,7 @@ class Trainer:
             yield own, trained[: len(own)]
 
     def _tensors(self, trips: Trips, rows: Ints) -> Trips:
-        """Some agents' trips, with zeros at the masked steps. A table keeps its tasks that have no reward yet."""
+        """Some agents' trips, with zeros at the masked steps. A table keeps its unrewarded tasks."""
         obs, action, reward, mask = (array[rows] for array in trips)
         absent = ~mask
         reward[absent] = 0

@@ -26,9 +26,9 @@ def _sample(layer: StackedLinear, activations: list[Tensor], backprops: Tensor) 
 class TripGradients(GradSampleModule):
     """Makes a backward pass leave each parameter a `grad_sample`, and no `grad`. The loss must sum trips.
 
-    It differs from the stock class in two ways. The backward hook is on a layer's output and holds that call's input, so
-    a layer may be followed by an in-place activation, or be called for a result that no loss uses. And samples are not copied into a zeroed buffer, which
-    takes a fifth of a step.
+    It differs from the stock class in two ways. The backward hook is on a layer's output and holds that
+    call's input, so a layer may be followed by an in-place activation, or be called for a result that no loss
+    uses. And samples are not copied into a zeroed buffer, which takes a fifth of a step.
     """
 
     def __init__(self, stacked: nn.Module) -> None:

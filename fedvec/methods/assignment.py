@@ -1,13 +1,12 @@
 """All the tasks of a slot as one assignment: its estimated delay, a solver, and a genetic algorithm.
 
-A task's delay at a place is its own, plus a slope for each other upload to the same radio, plus a share of the
-others' work at the same server. HetGNN learns on the same estimate.
+A task's delay at a place is its own, plus a slope for each other upload to the same radio, plus a share of
+the others' work at the same server. HetGNN learns on the same estimate.
 """
 
 from enum import IntEnum
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fedvec.arrays import Floats, Ints, Record
 from fedvec.kernel import in_place_kernel, kernel
@@ -46,7 +45,7 @@ def lateness_s(s: Record) -> float:
 
 
 def solver(now: Situation) -> Floats:
-    """An exact assignment to (server, position) under each task's own slopes, then single moves until none helps."""
+    """An exact assignment to (server, position) by each task's own slopes, then single moves that help."""
     if not len(now.obs):
         return np.zeros((0, 2), np.float32)
     edges, chosen = layouts(now.s, now.obs[None], ALL_TARGETS)[0], np.zeros(len(now.obs), np.int64)
@@ -86,6 +85,8 @@ def _as_actions(targets: Ints) -> Floats:
 
 def _assign(edges: Floats) -> Ints:
     """The k-th task at a radio adds 2k of its slopes and works, which sum to n(n - 1) for n alike tasks."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and every district loads this module
+
     task, place = np.nonzero(edges[..., Edge.IN_REACH])
     own = edges[task, place]
     _, radio = np.unique(np.where(place, own[:, Edge.RADIO], -1.0 - task), return_inverse=True)

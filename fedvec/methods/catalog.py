@@ -52,7 +52,7 @@ class Rule:
         self.config = config
 
     def decide(self, obs: Observation) -> Any:
-        """An action for each row. For a vehicle a `Target` alone will do. `self.draw(k)` gives uniforms [rows, k]."""
+        """An action for each row, or for a vehicle just a `Target`. `self.draw(k)` gives [rows, k]."""
         raise NotImplementedError(f"{type(self).__name__} must define decide(obs)")
 
 

@@ -24,7 +24,7 @@ class Maddpg(Ddpg):
         return 1 / (1 + (self.places(obs)[..., Place.UPLOAD] * self.split(action)[0][..., 0, :]).sum(-1))
 
     def admit(self, obs: Tensor, action: Tensor) -> Tensor:
-        """For one server, an edge node lets through as many tasks as an RSU has cores. The rest stay on board."""
+        """An edge node sends a server as many tasks as an RSU has cores. The rest stay on board."""
         claims, picks = self.claims(obs, action), self.split(action)[0][..., 0, :]
         node = (self.places(obs)[..., Place.NODE] * picks).sum(-1)
         ahead = ((node[..., None] == node[..., None, :]) & (claims[..., None] < claims[..., None, :])).sum(-1)

@@ -59,7 +59,7 @@ class HetGnn(Method):
         return scores.softmax(-1)
 
     def choose(self, obs: Tensor, uniforms: Floats | None) -> Ints:
-        """The loss needs no exploration, so even in training the softmax is decoded to its hard assignment."""
+        """The loss needs no exploration, so even in training the assignment is the hard one."""
         return super().choose(obs, None)
 
     def loss(self, trips: Trips) -> Tensor:

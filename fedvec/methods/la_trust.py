@@ -35,7 +35,7 @@ class LaTrust(OffPolicy):
         return torch.cat([kept, leaving - second, second], -1)
 
     def judge(self, obs: Tensor, action: Tensor) -> Tensor:
-        """The critic, and the DQN's value of the two nodes (eq. 19), each weighted by its share of the task."""
+        """The critic, and the DQN's value of the two nodes (eq. 19), weighted by their shares."""
         picks, dials = self.split(action.detach())
         q = self.chooser(self._chosen(self.places(obs), picks)[..., 1:, :INPUTS]).squeeze(-1)
         shares = self.shares(picks, dials)[..., 1:]

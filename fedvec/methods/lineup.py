@@ -36,7 +36,7 @@ def own_lineup(config: Config, greedy: Lineup, weights: Mapping[Kind, Floats]) -
 
 
 def baselines(greedy: Lineup) -> dict[str, Lineup]:
-    """`local` and `random` differ from `greedy` in offloading and routing. Under `local`, RSUs need not buy."""
+    """`local` and `random` differ from `greedy` in offloading and routing. Under `local`, no RSU buys."""
     routing = "off" if greedy.routing == "off" else "random"
     return {
         "greedy": greedy,

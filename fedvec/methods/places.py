@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fedvec.arrays import Floats, Ints, Record, Records
 from fedvec.config import Config
 from fedvec.kernel import in_place_kernel, kernel
-from fedvec.learning.policy import UNAVAILABLE
+from fedvec.learning.policy import UNAVAILABLE, Head
 from fedvec.methods.method import Method
 from fedvec.methods.tables import renumber
 from fedvec.world.observations import ACT_DEFAULTS, MORE, OWN, SERVER, Act, More, Own, Server, Target
@@ -55,7 +55,7 @@ def targets_of(config: Config) -> Ints:
 class PlaceMethod(Method):
     """Its features are `Place` for each of `targets`, the vehicle itself first."""
 
-    heads = ()
+    heads: tuple[Head, ...] = ()
     dials: tuple[str, ...] = ()
     """Its continuous outputs."""
 
@@ -128,7 +128,7 @@ def cost_unit(config: Config) -> float:
 
 
 class Network(nn.Module):
-    """One hidden layer beside a linear path. DP noise grows with the weights, so it is far below the papers' sizes."""
+    """One hidden layer beside a linear path. DP noise grows with the weights, so it is kept small."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()

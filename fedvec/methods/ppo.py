@@ -37,7 +37,7 @@ class Offloading(Method):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._s, self._count = settings(config, 0), option_count(self.features)
-        self._levels = [LEVELS[name] for name in config.methods.allocate]
+        self._levels: list[tuple[Act, tuple[float, ...]]] = [LEVELS[name] for name in config.methods.allocate]
         if config.cost.privacy_weight:
             self._levels.append((Act.PSEUDONYM, (0.0, 1.0)))
         self.heads = (Head(self._count), *(Head(len(values)) for _, values in self._levels))

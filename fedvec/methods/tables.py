@@ -10,7 +10,7 @@ from fedvec.kernel import kernel
 
 @kernel
 def renumber(tables: Floats, first: int, stop: int) -> None:
-    """Number the nodes in some columns of each table from 1, as they come, and -1 as 0. [tables, rows, columns].
+    """Number each table's nodes, in some columns, from 1 as they come, and -1 as 0. [tables, rows, columns].
 
     So the first rows of a table hold no number above their count.
     """

@@ -1,7 +1,7 @@
 """The (ε, δ) of composed Gaussian mechanisms: exact, or by dp-accounting's PLD where steps are sampled.
 
-Without sampling, steps with noise multipliers σ_i compose to one Gaussian mechanism whose sensitivity is μ = sqrt(Σ σ_i^-2)
-standard deviations, even when each step depends on the earlier ones. Its privacy curve is
+Without sampling, steps with noise multipliers σ_i compose to one Gaussian mechanism whose sensitivity is
+μ = sqrt(Σ σ_i^-2) standard deviations, even when each depends on the earlier ones. Its privacy curve is
 
     δ(ε) = Φ(μ/2 - ε/μ) - e^ε Φ(-μ/2 - ε/μ).
 
@@ -71,7 +71,7 @@ def _sampled_epsilon(events: tuple[Event, ...], delta: float) -> float:
 
 
 def calibrate(events_at: Callable[[float], Iterable[Event]], target: float, delta: float) -> float:
-    """The least noise multiplier σ at which `events_at(σ)` spend at most `target`. Their noise scales with σ."""
+    """The least σ at which `events_at(σ)`, whose noise is in proportion to σ, spend at most `target`."""
     if math.isinf(target):
         return 0.0
     sigma = noise_multiplier(target, delta, 1) * math.sqrt(

@@ -9,7 +9,7 @@ from fedvec.privacy.accounting import Event, check_delta, epsilon
 
 @dataclass(frozen=True)
 class Ledger:
-    """Each round spends `each_round` on the units in use. A unit stays in use for `lifetime` rounds, or for all."""
+    """Each round spends `each_round` on the units in use, which stay so for `lifetime` rounds, or all."""
 
     delta: float
     unit: str

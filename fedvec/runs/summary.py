@@ -107,7 +107,7 @@ class Summariser:
                 delta *= starts if name == "points" else 1
                 count = config.time.trip_slots
                 many = epsilon([(noise_multiplier(own, delta, 1), count)], delta) if delta else count * own
-                note = f"Each {unit} is hidden within {radius_m:g} m at ε = {own:g}; {count} of them spend ε = {many:.3g}."
+                note = f"A {unit} is hidden within {radius_m:g} m at ε = {own:g}; {count} spend {many:.3g}."
                 spent[name] = {
                     "epsilon": own,
                     "delta": delta,

@@ -92,7 +92,7 @@ def _learners(summary: Mapping[str, Any]) -> Table:
             )
         if "against_edge" in spent and kind == "vehicle":
             notes.append(
-                f"To someone who knows which vehicles took part, ε = {_epsilon(spent['knowing_participants']['epsilon'])}. "
+                f"Knowing who took part, ε = {_epsilon(spent['knowing_participants']['epsilon'])}. "
                 f"Against their own edge node, ε = {_epsilon(spent['against_edge']['epsilon'])}."
             )
     title = f"Each kind's own objective, and its privacy, after {summary['rounds']:,} rounds"

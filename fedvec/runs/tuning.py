@@ -91,7 +91,7 @@ def rules_only(config: Config) -> Config:
         name: "off" if config.methods.of(kind) == "off" else "greedy" for kind, name in DECISIONS.items()
     }
     routing = "off" if config.methods.routing == "off" else "geographic"
-    cores = ("cores",) * ("cores" in config.methods.allocate)
+    cores: Any = ("cores",) * ("cores" in config.methods.allocate)
     blank: Any = Config()
     unused = {
         name: getattr(blank, name)

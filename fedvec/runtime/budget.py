@@ -83,8 +83,8 @@ def _budget(config: Config, kind: Kind, counts: Mapping[Kind, int]) -> Budget:
         low, high = (middle, high) if affordable else (low, middle - 1)
     if not low:
         raise InputError(
-            f"privacy.epsilon={privacy.epsilon:g} is too small to train with: at privacy.noise_multiplier="
-            f"{privacy.noise_multiplier:g}, one round spends {epsilon(fixed.charged().events, blank.delta):.3g}."
+            f"privacy.epsilon={privacy.epsilon:g} is too small to train with: at this "
+            f"privacy.noise_multiplier, one round spends {epsilon(fixed.charged().events, blank.delta):.3g}."
         )
     return Budget(fixed, low)
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from flwr.app import Message
 from scipy.special import ndtri
 
-from fedvec.arrays import Floats, Ints, Records
+from fedvec.arrays import Bools, Floats, Ints, Records
 from fedvec.config import KINDS, Config, Kind
 from fedvec.federation.edge import Terms, Updates, combine_and_answer
 from fedvec.federation.updates import clipped, compressed, poisoned
@@ -95,10 +96,10 @@ class Cohort:
             sound = (
                 np.isfinite(lengths[at]) | job.singles
             )  # as the edge node would find before it adds them up
-            for row, some in by_owner(rows[at][sound]) if len(keys) < len(job.agents) else ():
-                sums[row] += updates[sound][some].sum(axis=0)
-            if len(keys) == len(job.agents):
-                sums[rows[at][sound]] = updates[sound]
+            if len(agents) == 1:  # a large model, for which `add.at` is slow
+                sums[rows[at][sound]] += updates[sound]
+            else:
+                np.add.at(sums, rows[at][sound], updates[sound])
         sent = (
             self._secure_sums(sums, job) if job.secure else Updates(job.edges if job.singles else keys, sums)
         )
@@ -120,12 +121,16 @@ class Cohort:
         config = self._config
         updates = compressed(updates, config.federation)
         if config.attack.kind == "poison":
-            count, kind = len(self._roster.cohort_of[self._kind]), KINDS.index(self._kind)
-            lots = uniforms(config.seed, Purpose.POISON, np.arange(count), -1 - kind, 1)[:, 0]
-            lying = np.isin(agents, lots.argsort()[: math.floor(count * config.attack.share + 0.5)])
+            lying = self._liars[agents]
             normals = ndtri(uniforms(config.seed, Purpose.POISON, agents[lying], job.round, updates.shape[1]))
             updates[lying] = poisoned(updates[lying], config.attack, normals)
         return clipped(updates, job.clip) if job.clip else updates
+
+    @cached_property
+    def _liars(self) -> Bools:
+        config, count = self._config, len(self._roster.cohort_of[self._kind])
+        lots = uniforms(config.seed, Purpose.POISON, np.arange(count), -1 - KINDS.index(self._kind), 1)[:, 0]
+        return lots.argsort().argsort() < math.floor(count * config.attack.share + 0.5)
 
     def _secure_sums(self, updates: Floats, job: Job) -> Updates:
         """Each agent adds its share of the noise, enough for the fewest survivors that a sum may have."""

@@ -102,7 +102,7 @@ class Course:
     def conclude(
         self, state: State, round: int, hosts: Ints, invited: Ints, edges: Ints, parcels: Records
     ) -> Concluded:
-        """`edges` is each vehicle's nearest RSU, and `parcels` are the updates whose journey ended in this round."""
+        """`edges` is each vehicle's nearest RSU. `parcels` are the updates whose journey has ended."""
         state, edges = dict(state), edges if self._homes is None else self._homes
         if not self.on_air:
             parcels = np.zeros(len(invited), PARCEL)
@@ -218,7 +218,7 @@ class Course:
         state["last_used"][vehicles[arrived]] = round
 
     def _public_weights(self, layout: Layout) -> Floats:
-        """The updates that each Flower client expects. Vehicles move, so every edge node counts an equal share."""
+        """The updates that each Flower client expects. Vehicles move, so edge nodes count equal shares."""
         edges, expected = layout.counts["rsu"], float(len(self._agents))
         if self._selects:
             expected = (

@@ -87,7 +87,7 @@ class District:
                 self._send_rewards(post, stage, world)
         for listener in listeners(self._roster, stage):
             post.send(listener, Topic.END, end)
-        watched = {"tasks": np.concatenate(world.ended)} if world.ended else {}
+        watched: dict[str, Any] = {"tasks": np.concatenate(world.ended)} if world.ended else {}
         watched |= {"film": film.reel()} if film else {}
         state = world.state() if stage.training else {}
         return Played(world.take_tally(), decisions, state, world.parcels.take(), watched)

@@ -14,7 +14,7 @@ FRAMES, VEHICLES, NODES, SALES = 64, 400, 150, 2000
 
 
 class Film:
-    """Follows the vehicles and nodes that start nearest the district's centre, a frame in each market period."""
+    """Follows the vehicles and nodes that start nearest the district's centre, period by period."""
 
     def __init__(self, world: World) -> None:
         self._world, nodes, layout = world, world.nodes, world.layout

@@ -17,7 +17,7 @@ def has_personal(config: Config, kind: Kind) -> bool:
 
 
 def personal_weights(config: Config, kind: Kind, size: int) -> Ints:
-    """Their places in the model's vector: those of `federation.personal`, or all under the strategy `none`."""
+    """Their places in the model's vector: those of `federation.personal`, or all under `none`."""
     if config.federation.strategy == "none" or not has_personal(config, kind):
         return np.arange(size * has_personal(config, kind))
     from fedvec.learning.policy import seeded_policy
@@ -26,7 +26,7 @@ def personal_weights(config: Config, kind: Kind, size: int) -> Ints:
     within = np.array(
         [[f"{name}.".startswith(f"{layer}.") for layer in config.federation.personal] for name in parameters]
     )
-    for layer, found in zip(config.federation.personal, within.any(axis=0), strict=True):
+    for layer, found in zip(config.federation.personal, within.sum(axis=0), strict=True):
         if not found:
             raise InputError(f"federation.personal: the model has no {layer}; it has {', '.join(parameters)}")
     return np.flatnonzero(within.any(axis=1).repeat([parameter.numel() for parameter in parameters.values()]))

@@ -1,4 +1,4 @@
-"""The agents of a cohort as learners: of a policy, or of a supervised task. Their records never leave them."""
+"""The agents of a cohort as learners: of a policy, or of a supervised task."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -65,7 +65,7 @@ class PolicyPupils:
         self._round.rewarded(outcomes, self._method.reward(outcomes))
 
     def losses(self, weights: Floats, agents: Ints) -> tuple[Floats, int]:
-        """Each agent's sum over its trips of the mean cost, cut to 0 to 1. Also the public number of trips."""
+        """Each agent's sum over its trips of the mean cost, cut to 0 to 1. Also the number of trips."""
         trips, rows = self._round.trips, self._round.agents.searchsorted(agents)
         costs = -(trips.reward[rows] * trips.mask[rows]).sum(2) / np.maximum(trips.mask[rows].sum(2), 1)
         return costs.clip(0, 1).sum(1), costs.shape[1]

@@ -22,6 +22,8 @@ from fedvec.runtime.shell import ACTORS
 from fedvec.runtime.transport import Keys, Silence
 from fedvec.world.layout import Layout
 
+_GPU_SHARE = 0.01
+"""Enough for Ray to show a learner a GPU."""
 _POLL_S = 1.0
 _STALL_S = 5.0
 """A node that answers no ping for this long, and then does, is worth a mention."""
@@ -99,11 +101,9 @@ class RayCrew:
                 continue
             if me in self._actors:
                 ray.kill(self._actors[me])
-            actor = (
-                ACTORS[role]
-                .options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, False))
-                .remote()
-            )
+            gpus = _GPU_SHARE * (self._config.runtime.device == "cuda" and members[me].model in self._budgets)
+            where = NodeAffinitySchedulingStrategy(node.id, False)
+            actor = ACTORS[role].options(scheduling_strategy=where, num_gpus=gpus).remote()
             layout = self._layout if role == "district" else None
             self._actors[me], self._nodes[me] = actor, node
             self._addresses[me] = actor.open.remote(

@@ -136,7 +136,7 @@ class Simulation:
             )
             played = played + last
 
-        # They train under DP-SGD, each edge node combines their updates, and Flower aggregates across the nodes.
+        # They train under DP-SGD, edge nodes combine their updates, and Flower aggregates across those.
         parcels = np.concatenate([district.parcels for district in played])
         ends = {
             kind: own.conclude(states[kind], number, hosts[kind], invited[kind], vehicles["rsu"], parcels)
@@ -192,7 +192,7 @@ class Simulation:
         self._faults = [fault for fault in self._faults if fault.round != round]
         return due
 
-    def _vehicles(self, worlds: Sequence[Mapping[str, Records]]) -> dict[str, Ints]:
+    def _vehicles(self, worlds: Sequence[Mapping[str, Records]]) -> Mapping[str, Ints]:
         columns = {name: np.empty(self._layout.counts["vehicle"], np.int32) for name in ("rsu", "present")}
         for world in worlds:
             for name, column in columns.items():

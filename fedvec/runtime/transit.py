@@ -1,4 +1,4 @@
-"""Buffered asynchronous aggregation (FedBuff): the updates that are on their way, or wait for a full buffer."""
+"""Buffered asynchronous aggregation (FedBuff): updates on their way, or waiting for a full buffer."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -7,8 +7,8 @@ from fedvec.config import KINDS
 from fedvec.config.loading import load_config
 from fedvec.learning.acting import Chooser
 from fedvec.learning.policy import initial_weights
-from fedvec.methods.option_features import Feature, option_features
 from fedvec.methods.catalog import make_method
+from fedvec.methods.option_features import Feature, option_features
 from fedvec.world.actions import checked
 from fedvec.world.layout import build_layout
 from fedvec.world.observations import NARROW, OWN, SERVER, Server

@@ -53,7 +53,7 @@ def test_sampled_steps_agree_with_opacus():
 
 @pytest.mark.parametrize(("target", "expected"), [(1, 9.8), (3, 3.7), (8, 1.7)])
 def test_hetgnns_training_needs_these_multipliers(target, expected):
-    """300 epochs at batch 32 on 80% of 2,048 layouts. The expected values are Rényi bounds, a little loose."""
+    """300 epochs at batch 32 on 80% of 2,048 layouts. The expected values are a little loose."""
 
     def events(sigma):
         return [Event(sigma, 300 * 1638 // 32, 32 / 1638)]

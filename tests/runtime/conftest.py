@@ -14,7 +14,7 @@ RULES = Lineup({"vehicle": "greedy", "rsu": "off", "uav": "off", "ugv": "off"})
 
 @pytest.fixture
 def rounds(small):
-    """Trains the vehicles. Gives the progress before each round and after the last, and each round's outcome."""
+    """Trains the vehicles. Gives the progress at the start and after each round, and the outcomes."""
 
     def play(keys, count=1):
         config = load_config("city", small | ONLY_VEHICLES | keys)
