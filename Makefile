@@ -11,7 +11,7 @@ superlink: setup
 	$(BIN)/python agents/flower_app/superlink.py $(ARGS)
 
 test: setup
-	tests/loopback-only $(BIN)/pytest $(ARGS)
+	tests/loopback-only $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-cluster: setup
 	$(BIN)/pytest -m cluster tests/cluster $(ARGS)

@@ -1,5 +1,6 @@
 # What each ε costs, for a trip and for a whole vehicle. All have the default run's rates, and no tuning of their own.
 keys:
+  rounds: 40
   methods: {procurement: greedy, matching: greedy, supply: greedy}
   evaluation: {seeds: 4}
 methods:
