@@ -38,6 +38,12 @@ class Feature(IntEnum):
     RECENT_WAIT = 9
     UAV_WORK = 10
     DISTRUST = 11
+    CROWDED_WORK = 12
+    QUEUED_WORK = 13
+    RACE = 14
+    BLOCKING = 15
+    WORK_SHARE = 16
+    ANY_DISTRUST = 17
 
 
 WIDTH = len(Feature)
@@ -74,6 +80,7 @@ def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> Non
             obs[row, at + Server.RECENT_WAIT_S],
         )
         risk = 1.0 * (both_parts_s(s, delay_s, -work_s, work_s) > deadline_s)
+        here_s, away_s = min(delay_s, deadline_s), upload_s + max(queue_s, recent_s) + backhaul_s + work_s
         delay_s = both_parts_s(s, delay_s, upload_s + max(queue_s, recent_s) + backhaul_s, work_s)
 
         slack_s = max(min(deadline_s - queue_s - backhaul_s - work_s, obs[row, at + Server.LINK_S]), 1e-4)
@@ -100,6 +107,14 @@ def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> Non
         out[Feature.RECENT_WAIT] = 12 * min(recent_s, 0.3)
         out[Feature.UAV_WORK] = 12 * min(work_s, deadline_s) * (by_uav or by_peer)
         out[Feature.DISTRUST] = 0.8 * math.sqrt(max(1 - trust, 0))
+        out[Feature.ANY_DISTRUST] = 0.2 * min(50 * max(1 - trust, 0), 1)
+        work_s = min(work_s, deadline_s)
+        out[Feature.CROWDED_WORK] = 4 * work_s * min(crowd, 5)
+        out[Feature.QUEUED_WORK] = 30 * work_s * math.sqrt(min(max(queue_s, recent_s), 0.3))
+        out[Feature.RACE] = (
+            4 * here_s * min(here_s / away_s, away_s / max(here_s, 1e-6)) ** 2
+        )  # either may end last
+        out[Feature.WORK_SHARE] = work_s / deadline_s
     delay_s = min(delay_s, deadline_s)
     delay_s += risk * (deadline_s - delay_s)
     expected = task_cost(s, delay_s, deadline_s, priority(obs, row), energy_j, money, False)
@@ -107,3 +122,6 @@ def _describe(s: Record, obs: Floats, row: int, option: int, out: Floats) -> Non
     out[Feature.COST] = 4 * (expected + risk * s.cost.penalty)
     out[Feature.RISK] = 1.6 * risk
     out[Feature.LOCAL_WORK] = 2.4 * min(local_s, deadline_s)
+    out[Feature.BLOCKING] = (
+        8 * min(local_s, deadline_s) * min(wait_s + local_s, deadline_s)
+    )  # of its next tasks

@@ -68,11 +68,12 @@ def _serve(
         return upload.arrival_s
     server, access, tally = nodes[upload.server], nodes[upload.access], books.tally[0]
     worker, core = upload.server, first_free(free_s, server.first_core, server.cores)
+    own_s = max(free_s[core], upload.arrival_s) + upload.cycles / server.observed_hz
     upload.cores = min(upload.cores, server.cores) if server.kind <= UAV_KIND else 1
     if upload.cores > 1:
         core = last_of_gang(free_s, server.first_core, server.cores, upload.cores)
     elif server.kind == RSU_KIND and server.leased:
-        worker, core = _soonest(s, nodes, free_s, upload, core)
+        worker, core = _soonest(s, nodes, free_s, upload, core, own_s)
     if server.kind == CLOUD_KIND:
         upload.money += upload.cycles * s.cloud_price_per_cycle
     else:
@@ -83,6 +84,8 @@ def _serve(
         worker, end_s, slowness = upload.server, math.inf, 0.0
     else:
         end_s, slowness = _run(s, nodes, free_s, upload, worker, core, slot)
+    if worker != upload.server:
+        _credit_purchase(s, server, upload, own_s, end_s)
     file_receipt(books.receipts, books.filed, worker, end_s, upload.due_s, slowness)
     if in_range_after(car, access, access.range_m, end_s - slot * s.time.slot_s):
         return end_s
@@ -148,14 +151,19 @@ def _forwarded_s(s: Record, worker: Record, upload: Record, resold: bool) -> flo
 
 
 @in_place_kernel
-def _soonest(s: Record, nodes: Records, free_s: Floats, upload: Record, core: int) -> tuple[int, int]:
-    """The node and core, among an RSU's own and those that it has bought, that promises the earliest end.
+def _credit_purchase(s: Record, rsu: Record, upload: Record, own_s: float, end_s: float) -> None:
+    """An RSU earns what a bought core saved this job, or cost it."""
+    due_s = upload.due_s
+    rsu.earned += s.cost.delay_weight * (min(own_s, due_s) - min(end_s, due_s))
+    rsu.earned += s.cost.penalty * (1.0 * (own_s > due_s) - (end_s > due_s))
 
-    The RSU earns what a bought core saves this job, and the jobs that would have queued behind it.
-    """
-    rsu = nodes[upload.server]
-    best, best_s = upload.server, max(free_s[core], upload.arrival_s) + upload.cycles / rsu.observed_hz
-    own_s, index = best_s, rsu.next_seller
+
+@in_place_kernel
+def _soonest(
+    s: Record, nodes: Records, free_s: Floats, upload: Record, core: int, own_s: float
+) -> tuple[int, int]:
+    """The node and core, among an RSU's own and those that it has bought, that promises the earliest end."""
+    best, best_s, index = upload.server, own_s, nodes[upload.server].next_seller
     while index != NOBODY:
         seller = nodes[index]
         leased = first_free(free_s, seller.first_core, seller.leased)
@@ -165,10 +173,6 @@ def _soonest(s: Record, nodes: Records, free_s: Floats, upload: Record, core: in
         if end_s < best_s:
             best, best_s, core = index, end_s, leased
         index = seller.next_seller
-    if best != upload.server:
-        due_s = upload.due_s
-        rsu.earned += s.cost.delay_weight * (min(own_s, due_s) - min(best_s, due_s))
-        rsu.earned += s.cost.penalty * (best_s <= due_s < own_s) + queue_toll(s, rsu, upload.cycles)
     return best, core
 
 

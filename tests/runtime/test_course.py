@@ -35,8 +35,8 @@ def test_alone_each_vehicle_keeps_its_own_model_and_their_mean_is_fedavgs(step):
 def test_a_personal_layer_differs_between_vehicles_and_is_not_sent(rounds):
     steps, outcomes = rounds(FREE | {"federation.personal": "critic"}, 2)
     spread = np.ptp(steps[-1].weights["vehicle"], axis=0)
-    assert not spread[:11].any() and spread[11:].all()
-    assert set(outcomes[0].parcels["bits"]) == {11 * 32}
+    assert not spread[:17].any() and spread[17:].all()
+    assert set(outcomes[0].parcels["bits"]) == {17 * 32}
 
 
 def test_training_takes_the_vehicles_time_and_energy(rounds):
