@@ -196,7 +196,7 @@ class Cost(Section):
 class Tolls(Section):
     """What a vehicle's reward charges for the time that its task costs others. No cost includes them."""
 
-    radio_per_s: NonNegative = 0.6
+    radio_per_s: NonNegative = 0.8
     """For other uploads' time on air."""
     queue_per_s: NonNegative = 4.5
     """For other jobs' waiting."""

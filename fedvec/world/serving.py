@@ -10,6 +10,8 @@ from fedvec.world.prefetch import AHEAD, prefetch
 from fedvec.world.radio import in_range_after
 from fedvec.world.records import CLOUD_KIND, HONEST, NOBODY, RSU_KIND, UAV_KIND, record
 
+RSU_TOLL_SHARE = 0.4
+"""Of a job's queue toll. With all of it RSUs buy more than pays, and with none they never learn to buy."""
 ARRIVAL = record(time_s="f8", upload="i4", access="i4")
 
 
@@ -83,9 +85,10 @@ def _serve(
     if drops(s, server, slot):
         worker, end_s, slowness = upload.server, math.inf, 0.0
     else:
+        toll = queue_toll(s, server, upload.cycles) if worker != upload.server else 0.0
         end_s, slowness = _run(s, nodes, free_s, upload, worker, core, slot)
-    if worker != upload.server:
-        _credit_purchase(s, server, upload, own_s, end_s)
+        if worker != upload.server:
+            server.earned += _saved(s, upload.due_s, own_s, end_s) + RSU_TOLL_SHARE * toll
     file_receipt(books.receipts, books.filed, worker, end_s, upload.due_s, slowness)
     if in_range_after(car, access, access.range_m, end_s - slot * s.time.slot_s):
         return end_s
@@ -151,11 +154,10 @@ def _forwarded_s(s: Record, worker: Record, upload: Record, resold: bool) -> flo
 
 
 @in_place_kernel
-def _credit_purchase(s: Record, rsu: Record, upload: Record, own_s: float, end_s: float) -> None:
-    """An RSU earns what a bought core saved this job, or cost it."""
-    due_s = upload.due_s
-    rsu.earned += s.cost.delay_weight * (min(own_s, due_s) - min(end_s, due_s))
-    rsu.earned += s.cost.penalty * (1.0 * (own_s > due_s) - (end_s > due_s))
+def _saved(s: Record, due_s: float, own_s: float, end_s: float) -> float:
+    """What a job gained, or lost, by ending on a bought core and not on one of its RSU's own."""
+    sooner_s = min(own_s, due_s) - min(end_s, due_s)
+    return s.cost.delay_weight * sooner_s + s.cost.penalty * (1.0 * (own_s > due_s) - (end_s > due_s))
 
 
 @in_place_kernel

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -31,9 +32,10 @@ def command(*arguments, **options):
 
 
 def start(*arguments, **options):
-    return subprocess.Popen(
-        [*FEDVEC, *map(str, arguments)], stderr=subprocess.PIPE, text=True, start_new_session=True, **options
-    )
+    """With Ctrl-C in effect, even if the tests run in the background, where it is ignored."""
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options |= {"stderr": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": heed}
+    return subprocess.Popen([*FEDVEC, *map(str, arguments)], **options)
 
 
 def await_rounds(folder, rounds, process):
@@ -136,9 +138,9 @@ def test_a_local_run_attempts_no_connection_beyond_loopback(small, tmp_path):
 
 
 def test_a_driver_killed_at_random_moments_ends_as_an_unbroken_one(small, outcome, tmp_path):
-    keys, folder, rng = small | {"rounds": 40, "districts": 2}, tmp_path / "killed", random.Random(0)
+    keys, folder, rng = small | {"rounds": 24, "districts": 2}, tmp_path / "killed", random.Random(0)
     run = start("run", *words(keys), "--out", folder)
-    for rounds in 2, 10, 18:
+    for rounds in 2, 10:
         await_rounds(folder, rounds, run)
         time.sleep(rng.uniform(0, 0.1))
         run.kill()

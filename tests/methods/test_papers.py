@@ -115,7 +115,7 @@ def test_hetgnns_loss_is_the_solvers_estimate_for_a_hard_choice():
     )
 
 
-@pytest.mark.parametrize(("scenario", "rounds"), [("la-trust", 5), ("copp", 10), ("hetgnn", 5)])
+@pytest.mark.parametrize(("scenario", "rounds"), [("la-trust", 4), ("copp", 3), ("hetgnn", 4)])
 def test_each_papers_method_beats_its_own_start_under_the_default_privacy(scenario, rounds):
     keys = {"rounds": rounds, "privacy.noise_seed": 0, "evaluation": {"seeds": 2, "slots": 32}}
     config = load_config(scenario, keys)

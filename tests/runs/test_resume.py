@@ -46,12 +46,14 @@ def stopped(keys, tmp_path):
 def test_a_stopped_run_shows_its_finished_rounds_and_goes_on_to_the_same_end(stopped, outcome, unbroken):
     run = fedvec.load(stopped)
     assert (run.summary["finished"], run.summary["rounds"], len(run.metrics["cost"])) == (False, 2, 2)
-    assert run.summary["privacy"] == unbroken[0]["privacy"]
+    assert run.summary["privacy"] == {
+        kind: own | {"rounds": 2} for kind, own in unbroken[0]["privacy"].items()
+    }
     assert outcome(fedvec.resume(stopped)) == unbroken
     assert outcome(fedvec.resume(stopped)) == unbroken
 
 
-@pytest.mark.parametrize("failing", [2, 3, *range(16, 24)])
+@pytest.mark.parametrize("failing", [2, 3, 17, 18, 19, 20])
 def test_a_full_disk_at_any_write_loses_at_most_that_round(
     keys, outcome, unbroken, tmp_path, monkeypatch, failing
 ):

@@ -77,7 +77,7 @@ def test_the_released_model_carries_the_noise_that_the_summary_states(small, tmp
         for kind in KINDS:
             sigma = runs[0].summary["privacy"][kind]["events"][0]["noise_multiplier"]
             scale = (
-                runs[0].config.learning.of(kind).rate
+                getattr(runs[0].config.learning, kind).rate
                 * sigma
                 / 4
                 * np.sqrt(2 / runs[0].summary["fleet"][kind])

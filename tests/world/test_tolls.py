@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedvec.world.observations import Target
-from fedvec.world.records import RSU_KIND, VEHICLE_KIND
+from fedvec.world.records import BLACKHOLE, RSU_KIND, VEHICLE_KIND
 
 FREE = {"tolls.radio_per_s": 0, "tolls.queue_per_s": 0}
 CELL = {
@@ -64,7 +64,7 @@ def test_an_rsu_earns_what_its_bought_core_saves_less_its_payment(game, deadline
     assert rewards(run, RSU_KIND) == pytest.approx([saved - 0.02 * 3], abs=1e-6)
 
 
-def test_an_rsu_earns_the_queue_toll_of_a_job_that_it_sends_to_a_bought_core(game):
+def test_an_rsu_earns_a_share_of_the_queue_toll_of_a_job_that_it_sends_to_a_bought_core(game):
     """Of four jobs, the second and fourth go to the cloud and save 0.1 s each.
 
     The second is charged the first one's wait, 0. The fourth is charged the mean of 0, 0.1 and 0.2 s.
@@ -74,7 +74,19 @@ def test_an_rsu_earns_the_queue_toll_of_a_job_that_it_sends_to_a_bought_core(gam
     run.ways["vehicle"] = TO_RSU
     run.play()
     run.ways["vehicle"] = "local"
-    assert rewards(run.play(3), RSU_KIND) == pytest.approx([0.59 * 0.2 + 5 * 0.1 - 0.02 * 3], abs=1e-6)
+    assert rewards(run.play(3), RSU_KIND) == pytest.approx([0.59 * 0.2 + 0.4 * 5 * 0.1 - 0.02 * 3], abs=1e-6)
+
+
+def test_an_rsu_loses_by_a_bought_core_that_drops_its_job(game):
+    """The second of two jobs would have ended after 0.4 s of its 1 s."""
+    keys = CELL | INSTANT_UPLOADS | {"fleet.vehicles": 2, "fleet.ugvs": 1, "tasks.deadline_s": 1}
+    run = game(keys, vehicle="local", rsu=(1,), ugv=(1, 0, 0.1))
+    run.world.nodes["nature"][run.layout.nodes("ugv")] = BLACKHOLE
+    paid = run.play().total("paid")
+    run.ways["vehicle"] = TO_RSU
+    run.play()
+    run.ways["vehicle"] = "local"
+    assert rewards(run.play(3), RSU_KIND) == pytest.approx([-0.59 * 0.6 - 1 - 0.02 * paid], abs=1e-5)
 
 
 @pytest.mark.parametrize("rule", ["greedy", "random"])

@@ -1,6 +1,6 @@
 # HetGNN's section 5.2: 55 vehicles, 16 edge servers and a distant cloud. Each slot is a new layout, with a task
 # for every vehicle and empty queues.
-rounds: 20
+rounds: 50
 fleet: {vehicles: 55, rsus: 12, uavs: 4, ugvs: 0}
 time: {slot_s: 2, trip_slots: 16, round_trips: 6}
 mobility: {area_m2: 9.0e6, speed_mps: [11, 36]}

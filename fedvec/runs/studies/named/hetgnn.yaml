@@ -1,6 +1,6 @@
 # HetGNN against its baselines and an assignment solver (section 5.3), trained once on 55 vehicles and 16 servers.
 scenario: hetgnn
-keys: {evaluation: {seeds: 2, slots: 24, tuning_sweeps: 1}}
+keys: {rounds: 20, evaluation: {seeds: 2, slots: 24, tuning_sweeps: 1}}
 methods:
   hetgnn: {methods.offloading: hetgnn}
   hetgnn-no-attention: {methods.offloading: hetgnn-no-attention}
@@ -12,6 +12,7 @@ methods:
   dnn without noise: {methods.offloading: dnn, privacy.epsilon: .inf}
   dqn without noise: {methods.offloading: dqn, privacy.epsilon: .inf}
   ddpg without noise: {methods.offloading: ddpg, privacy.epsilon: .inf}
+  hetgnn after 50 rounds: {rounds: 50}
   solver: {methods.offloading: solver}
   genetic: {methods.offloading: genetic}
   greedy: {methods.offloading: greedy}
@@ -24,5 +25,5 @@ sweeps:
   rsus: {key: fleet.rsus, values: [10, 18], methods: *rows}
   size: {key: tasks.size_bits, values: [1.0e6, 3.0e6], methods: *rows}
   server-speed: {key: compute.rsu_hz, values: [5.0e9, 15.0e9], methods: *rows}
-  scale: {key: fleet.scale, values: [1, 4], methods: *rows}
+  scale: {key: fleet.scale, values: [1, 4], methods: [solver, hetgnn, hetgnn after 50 rounds, hetgnn without noise, dnn, greedy, local]}
   edge-servers: {key: tasks.places, values: [cloud], methods: [solver, greedy, local]}
