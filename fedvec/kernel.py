@@ -30,6 +30,11 @@ def in_place_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def summing_kernel(function: Function) -> Function:
+    """An in-place kernel that may add up in any order, and so a vector at a time."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)

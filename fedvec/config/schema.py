@@ -39,6 +39,9 @@ class Runtime(Section):
     """Agents that train side by side."""
     threads: AtLeastOne = 1
     """Of each actor's torch."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the products in training. bfloat16 is faster for wide networks on a CPU that has it, and several
+    times slower on one that lacks it. Weights, clipping and noise stay in float32."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the learners run."""
     nodes: AtLeastOne = 1

@@ -4,10 +4,12 @@ import copy
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from fedvec.arrays import Floats, Ints, Records
+from fedvec.kernel import summing_kernel
 from fedvec.learning.policy import Policy
-from fedvec.learning.stacking import stack
+from fedvec.learning.stacking import with_layers
 
 _ROWS_AT_ONCE = 1024  # keeps the hidden layers in the CPU's cache
 
@@ -16,21 +18,20 @@ class Chooser:
     """Acts for any number of agents, with its own copy of `policy`."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = copy.deepcopy(policy).requires_grad_(False).eval()
-        flat = torch.nn.utils.parameters_to_vector(self._policy.parameters())
-        torch.nn.utils.vector_to_parameters(flat, self._policy.parameters())  # they become views of `flat`
-        self._weights = flat.numpy()
-        self._own: Floats | None = None
+        self._shared = self._policy = copy.deepcopy(policy).requires_grad_(False).eval()
+        flat = nn.utils.parameters_to_vector(self._shared.parameters())
+        nn.utils.vector_to_parameters(flat, self._shared.parameters())  # they become views of `flat`
+        self._weights, self._agents = flat.numpy(), np.zeros(_ROWS_AT_ONCE, np.int64)
 
     def load(self, weights: Floats) -> None:
         """[weights] that all agents hold, or [agents, weights]."""
         if weights.shape[-1:] != self._weights.shape:
             raise ValueError(f"the policy has {self._weights.size} weights, not an array of {weights.shape}")
-        self._own = weights if weights.ndim == 2 else None
-        if self._own is None:
-            self._weights[:] = weights
+        if weights.ndim == 1:
+            self._weights[:], self._policy = weights, self._shared
         else:
-            self._stacked = stack(self._policy, 1).requires_grad_(False)
+            own = np.require(weights, np.float32, ["C", "W"])
+            self._policy = with_layers(self._shared, lambda layer: _OwnLinear(layer, own, self._agents))
 
     def choose(self, obs: Floats, uniforms: Floats | None, agents: Ints | None = None) -> Records:
         """As `Policy.choose`, for [n, ...]. `agents` [n] says whose weights, where each has its own."""
@@ -39,21 +40,43 @@ class Chooser:
             for start in range(0, len(obs) or 1, _ROWS_AT_ONCE):
                 rows = slice(start, start + _ROWS_AT_ONCE)
                 seen = torch.from_numpy(np.array(obs[rows], np.float32))
-                draws = None if uniforms is None else uniforms[rows]
-                if self._own is None or agents is None:
-                    parts.append(self._policy.choose(seen, draws))
-                    continue
-                policy = self._holding(self._own[agents[rows]])
-                parts.append(
-                    policy.choose(seen[:, None, None], None if draws is None else draws[:, None, None])[
-                        :, 0, 0
-                    ]
-                )
+                if agents is not None:
+                    self._agents[: len(seen)] = agents[rows]
+                parts.append(self._policy.choose(seen, None if uniforms is None else uniforms[rows]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _holding(self, weights: Floats) -> Policy:
-        parameters = list(self._stacked.parameters())
-        pieces = torch.from_numpy(weights).split([parameter[0].numel() for parameter in parameters], dim=1)
-        for parameter, piece in zip(parameters, pieces, strict=True):
-            parameter.data = piece.reshape(-1, *parameter.shape[1:])
-        return self._stacked
+
+class _OwnLinear(nn.Module):
+    """Gives each row the layer of its own agent, read in place from [agents, weights].
+
+    The parameters of `layer` are views of one such vector, so their offsets say where to read.
+    """
+
+    def __init__(self, layer: nn.Linear, weights: Floats, agents: Ints) -> None:
+        super().__init__()
+        self._weights, self._agents, self._width = weights, agents, layer.out_features
+        self._matrix_at = int(layer.weight.storage_offset())
+        self._bias_at = -1 if layer.bias is None else int(layer.bias.storage_offset())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = np.ascontiguousarray(inputs.numpy())
+        outputs = np.empty((*rows.shape[:-1], self._width), np.float32)
+        if len(rows):
+            flat = rows.reshape(len(rows), -1, rows.shape[-1]), outputs.reshape(len(rows), -1, self._width)
+            _own_products(self._weights, self._agents, self._matrix_at, self._bias_at, *flat)
+        return torch.from_numpy(outputs)
+
+
+@summing_kernel
+def _own_products(
+    weights: Floats, agents: Ints, matrix_at: int, bias_at: int, inputs: Floats, outputs: Floats
+) -> None:
+    width = inputs.shape[2]
+    for row in range(len(inputs)):
+        own = weights[agents[row]]
+        for part in range(inputs.shape[1]):
+            for unit in range(outputs.shape[2]):
+                line, total = own[matrix_at + unit * width :], np.float32(0)
+                for at in range(width):
+                    total += line[at] * inputs[row, part, at]
+                outputs[row, part, unit] = total + own[bias_at + unit] if bias_at >= 0 else total

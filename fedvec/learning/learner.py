@@ -37,6 +37,7 @@ class Setup(NamedTuple):
     privacy: Protection | None
     proximal_weight: float = 0.0
     device: str = "cpu"
+    precision: torch.dtype = torch.float32
 
 
 class CohortModule(TorchRLModule):
@@ -44,8 +45,9 @@ class CohortModule(TorchRLModule):
 
     def setup(self) -> None:
         assert isinstance(self.model_config, dict)
-        self.policy: Any = (stack if stackable(self.model_config["policy"]) else Unstacked)(
-            **self.model_config
+        policy, agents, precision = (self.model_config[name] for name in ("policy", "agents", "precision"))
+        self.policy: Any = (
+            stack(policy, agents, precision) if stackable(policy) else Unstacked(policy, agents)
         )
 
     def _forward(self, batch: Any, **_: Any) -> dict[str, Tensor]:
@@ -64,7 +66,7 @@ class CohortLearner(TorchLearner):
             CohortModule,
             observation_space=Box(-math.inf, math.inf, policy.shape),
             action_space=Box(-math.inf, math.inf, (policy.width,)),
-            model_config={"policy": policy, "agents": agents},
+            model_config={"policy": policy, "agents": agents, "precision": setup.precision},
         )
         config = PPOConfig().learners(
             add_default_connectors_to_learner_pipeline=False, num_gpus_per_learner=int(setup.device == "cuda")
@@ -96,7 +98,9 @@ class CohortLearner(TorchLearner):
                 if isinstance(optimizer, StackedDpOptimizer):
                     optimizer.announce(agents, round, step, batch.mask.shape[1], self._divisor)
                 columns = SampleBatch(dict(zip(_COLUMNS, batch, strict=True)))
-                self.update(MultiAgentBatch({DEFAULT_MODULE_ID: columns}, env_steps=len(agents)))
+                self.update(
+                    MultiAgentBatch({DEFAULT_MODULE_ID: columns}, len(agents)), _no_metrics_reduce=True
+                )
                 for own, anchor in anchors:  # FedProx's proximal step, which needs no data
                     own.lerp_(anchor, pull / (1 + pull))
         finally:

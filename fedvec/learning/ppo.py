@@ -38,17 +38,18 @@ def log_prob_and_entropy(
     adds nothing to either.
     """
     log_probs, entropies = [], []
-    picks = iter(action.split(1, dim=-1))
-    for head, left in zip(heads, logits.split([head.options for head in heads], dim=-1), strict=True):
+    picks = iter(action.movedim(-1, 0).split(1))
+    # With the options first, a softmax over a few of them takes a vector of decisions at a time.
+    for head, left in zip(heads, logits.movedim(-1, 0).split([head.options for head in heads]), strict=True):
         for rank in range(head.picks):
             pick = next(picks)
-            chosen = left.detach().gather(-1, pick).squeeze(-1) > UNAVAILABLE / 2
-            log_p = left.log_softmax(-1)
-            log_probs.append(log_p.gather(-1, pick).squeeze(-1) * chosen)
+            chosen = left.detach().gather(0, pick)[0] > UNAVAILABLE / 2
+            log_p = left.log_softmax(0)
+            log_probs.append(log_p.gather(0, pick).squeeze(0) * chosen)
             if with_entropy:
-                entropies.append(-(log_p.exp() * log_p).sum(-1) * chosen)
+                entropies.append(-(log_p.exp() * log_p).sum(0) * chosen)
             if rank + 1 < head.picks:
-                left = left.scatter(-1, pick, UNAVAILABLE)
+                left = left.scatter(0, pick, UNAVAILABLE)
     return sum(log_probs[1:], log_probs[0]), sum(entropies[1:], entropies[0]) if with_entropy else None
 
 

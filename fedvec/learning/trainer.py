@@ -34,16 +34,15 @@ class Trainer:
 
     def __init__(
         self, make_policy: Callable[[], Policy], settings: Ppo | Replay, privacy: Protection | None,
-        chunk: int = 50, proximal_weight: float = 0.0, device: str = "cpu",
+        chunk: int = 50, proximal_weight: float = 0.0, device: str = "cpu", precision: str = "float32",
     ) -> None:  # fmt: skip
-        if chunk < 1:
-            raise ValueError(f"a chunk holds at least one agent, not {chunk}")
         self.policy = seeded_policy(make_policy, 0)
         check_policy(self.policy)
         keep_freed_memory()
         plain = isinstance(settings, Ppo) and stackable(self.policy)
         self._settings, self._chunk = settings, chunk
-        self._setup = Setup(privacy or (None if plain else _TRIP_BY_TRIP), proximal_weight, device)
+        privacy = privacy or (None if plain else _TRIP_BY_TRIP)
+        self._setup = Setup(privacy, proximal_weight, device, getattr(torch, precision))
         learner: Any = OnPolicyLearner if isinstance(settings, Ppo) else ReplayLearner
         self._learner = lru_cache(maxsize=4)(partial(learner, self.policy))
 

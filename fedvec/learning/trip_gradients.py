@@ -12,14 +12,14 @@ from fedvec.learning.stacking import StackedLinear
 
 @register_grad_sampler(StackedLinear)
 def _sample(layer: StackedLinear, activations: list[Tensor], backprops: Tensor) -> dict[nn.Parameter, Tensor]:
-    """Each parameter's gradient as [agents, trips, ...], summed over the steps and options of a trip."""
+    """Each parameter's gradient as float32 [agents, trips, ...], summed over a trip's steps and options."""
     agents, trips = backprops.shape[:2]
     _, width_out, width_in = layer.weight.shape
-    inputs = activations[0].reshape(agents * trips, -1, width_in)
-    backprops = backprops.reshape(agents * trips, -1, width_out)
-    samples = {layer.weight: torch.bmm(backprops.mT, inputs).unflatten(0, (agents, trips))}
+    inputs = activations[0].reshape(agents * trips, -1, width_in).to(layer.precision)
+    backprops = backprops.reshape(agents * trips, -1, width_out).to(layer.precision)
+    samples = {layer.weight: torch.bmm(backprops.mT, inputs).float().unflatten(0, (agents, trips))}
     if layer.bias is not None:
-        samples[layer.bias] = backprops.sum(1).unflatten(0, (agents, trips))
+        samples[layer.bias] = backprops.sum(1).float().unflatten(0, (agents, trips))
     return samples
 
 

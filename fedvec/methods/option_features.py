@@ -21,6 +21,7 @@ from fedvec.methods.options import (
     option_count,
     priority,
 )
+from fedvec.world.elementary import exp
 from fedvec.world.observations import Own, Server, Target
 from fedvec.world.outcomes import task_cost
 
@@ -54,6 +55,29 @@ def option_features(s: Record, obs: Floats) -> Floats:
     features = np.zeros((len(obs), option_count(obs.shape[1]), WIDTH), np.float32)
     _describe_all(s, obs, features)
     return features
+
+
+def expected_features(features: Floats, scores: Floats) -> Floats:
+    """The mean over the options, by the softmax of their scores. [n, options, WIDTH], [n, options]."""
+    means = np.zeros((len(features), WIDTH), np.float32)
+    _average(features, scores, means)
+    return means
+
+
+@in_place_kernel
+def _average(features: Floats, scores: Floats, means: Floats) -> None:
+    for row in range(len(features)):
+        best, total = -math.inf, 0.0
+        for score in scores[row]:
+            best = max(best, score)
+        for option in range(features.shape[1]):
+            if features[row, option, Feature.IN_REACH]:
+                chance = exp(scores[row, option] - best)
+                total += chance
+                for at in range(WIDTH):
+                    means[row, at] += np.float32(chance) * features[row, option, at]
+        for at in range(WIDTH if total else 0):
+            means[row, at] /= total
 
 
 @in_place_kernel

@@ -15,7 +15,7 @@ from fedvec.config import Config
 from fedvec.learning.policy import UNAVAILABLE, Head
 from fedvec.learning.trips import Trips
 from fedvec.methods.method import Method
-from fedvec.methods.option_features import WIDTH, option_features
+from fedvec.methods.option_features import WIDTH, expected_features, option_features
 from fedvec.methods.options import OPTIONS, option_count
 from fedvec.world.observations import ACT_DEFAULTS, Act, Buyer, Flight, Own, Seller, Server
 from fedvec.world.settings import settings
@@ -92,8 +92,9 @@ class Offloading(Method):
 
     def _value(self, options: Tensor, scores: Tensor) -> Tensor:
         """Linear in the features of the option that the actor can be expected to take."""
-        expected = (scores.detach().softmax(-1)[..., None, :] @ options).squeeze(-2)
-        return self.critic(expected / 4).squeeze(-1)
+        rows = options.reshape(-1, self._count, WIDTH), scores.reshape(-1, self._count)
+        expected = torch.from_numpy(expected_features(*(own.numpy(force=True) for own in rows)))
+        return self.critic(expected.view(*scores.shape[:-1], WIDTH).to(scores.device) / 4).squeeze(-1)
 
 
 class Procurement(Method):

@@ -27,7 +27,9 @@ class PolicyPupils:
         federation, runtime = config.federation, config.runtime
         proximal = federation.proximal_weight * (federation.strategy == "fedprox")
         make = partial(make_method, config, kind)
-        self._trainer = Trainer(make, self._learning, protection, runtime.chunk, proximal, runtime.device)
+        self._trainer = Trainer(
+            make, self._learning, protection, runtime.chunk, proximal, runtime.device, runtime.precision
+        )
         self._method: Any = self._trainer.policy
         self._chooser, self._width = Chooser(self._method), features(config, kind)
         own = config.methods.reward if kind == "vehicle" else None

@@ -2,13 +2,14 @@ import itertools
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from fedvec.learning.acting import Chooser
-from fedvec.learning.policy import UNAVAILABLE, Head, MlpPolicy
+from fedvec.learning.policy import UNAVAILABLE, Head, MlpPolicy, initial_weights
 
 
 def chooser_with(logits, heads):
@@ -61,3 +62,17 @@ def test_acting_and_accounting_import_neither_ray_nor_opacus():
     subprocess.run(
         [sys.executable, "-c", f"{imports}; assert not {{'ray', 'opacus'}} & {{*sys.modules}}"], check=True
     )
+
+
+@pytest.mark.parametrize("rows", [0, 7, 2500])
+def test_agents_with_their_own_weights_choose_as_each_would_alone(rows):
+    make, rng = partial(MlpPolicy, 5, [Head(4, 2), Head(3)], hidden=(19, 6)), np.random.default_rng(0)
+    weights = np.stack([initial_weights(make, seed) for seed in range(6)]) * 3
+    obs, agents = rng.normal(size=(rows, 5)).astype(np.float32), rng.integers(6, size=rows)
+    chooser = Chooser(make())
+    chooser.load(weights)
+    together = chooser.choose(obs, None, agents)
+    assert together.shape == (rows, 3)
+    for agent, own in enumerate(weights):
+        chooser.load(own)
+        np.testing.assert_array_equal(together[agents == agent], chooser.choose(obs[agents == agent], None))

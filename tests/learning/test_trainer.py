@@ -160,13 +160,28 @@ def test_absent_agents_still_get_independent_noise_of_the_stated_size():
     assert np.abs(np.corrcoef(moves) - np.eye(6)).max() < 4 / math.sqrt(weights.size)
 
 
+@pytest.mark.parametrize("privacy", [None, protection(0.5)], ids=["plain", "private"])
+def test_bfloat16_takes_nearly_the_same_step(privacy):
+    make_policy = partial(MlpPolicy, 12, [Head(4, 2), Head(3)], hidden=(32, 32))
+    trips, weights = make_trips(make_policy), initial_weights(make_policy, 0)
+    exact, rounded = (
+        train(Trainer(make_policy, Ppo(optimizer="sgd", epochs=2), privacy, precision=own), weights, trips)
+        for own in ("float32", "bfloat16")
+    )
+    assert 0 < np.linalg.norm(rounded - exact) < 0.1 * np.linalg.norm(exact - weights)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("make_policy", [make_mlp, Scorer])
-def test_removing_an_extreme_trip_moves_the_sum_by_the_clip_norm(make_policy):
+def test_removing_an_extreme_trip_moves_the_sum_by_the_clip_norm(make_policy, precision):
     trips, weights = make_trips(make_policy), initial_weights(make_policy, 0)
     trips.reward[:, 2] *= 1e6
     trips.obs[:, 2] *= 100
     trainer = Trainer(
-        make_policy, Ppo(optimizer="sgd", epochs=1, minibatches=1, discount=0.9), protection(0.5)
+        make_policy,
+        Ppo(optimizer="sgd", epochs=1, minibatches=1, discount=0.9),
+        protection(0.5),
+        precision=precision,
     )
     with_trip = train(trainer, weights, trips, rate=4.0)  # the rate undoes the division by four trips
     trips.mask[:, 2] = False
