@@ -54,7 +54,7 @@ def learns(config: Config) -> bool:
 def train(config: Config, greedy: dict[str, Any] | None) -> Trained:
     started, rows = time.process_time(), []
     with _inline(config) as (simulation, layout):
-        rules = _rules(config, layout, greedy)
+        rules = _rules(config, greedy)
         progress = simulation.start(
             {kind: untrained(config, kind) for kind in learners(config, layout.counts)}
         )
@@ -72,7 +72,7 @@ def judge(
 ) -> dict[str, float]:
     with _inline(with_overrides(config, {"rounds": 0, "export.tasks": False})) as (simulation, layout):
         weights = weights or {kind: untrained(config, kind) for kind in learners(config, layout.counts)}
-        lineup = own_lineup(config, _rules(config, layout, greedy), weights)
+        lineup = own_lineup(config, _rules(config, greedy), weights)
         scores = over_worlds(
             [outcome.tallies for outcome in play_worlds(simulation, config, lineup, Watcher())]
         )
@@ -80,10 +80,8 @@ def judge(
     return {name: score for name, score in scores.items() if np.isscalar(score)}  # type: ignore[misc]
 
 
-def _rules(config: Config, layout: Layout, greedy: dict[str, Any] | None) -> Lineup:
-    if greedy:
-        return tuning.from_json(greedy)
-    return tuning.tune_greedy(with_overrides(config, {"evaluation.tuning_sweeps": 0}), layout, Watcher())
+def _rules(config: Config, greedy: dict[str, Any] | None) -> Lineup:
+    return tuning.from_json(greedy) if greedy else tuning.untuned(config)
 
 
 @contextmanager

@@ -29,7 +29,8 @@ COPIES = ("round.npz", "round.spare.npz")
 @dataclass(frozen=True)
 class Checkpoint:
     progress: Progress
-    greedy: Lineup
+    greedy: Lineup | None
+    """The tuned rules, if training uses any."""
     settings: dict[str, Any]
     """The keys and input hashes that the run cannot go on without."""
     totals: dict[str, Any]
@@ -44,7 +45,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         "format": FORMAT,
         "round": progress.round,
         "ledgers": {kind: ledger.to_json() for kind, ledger in progress.ledgers.items()},
-        "greedy": tuning.to_json(checkpoint.greedy),
+        "greedy": checkpoint.greedy and tuning.to_json(checkpoint.greedy),
         "settings": checkpoint.settings,
         "totals": checkpoint.totals,
         "row": checkpoint.row,
@@ -106,5 +107,5 @@ def _read(path: Path) -> Checkpoint:
     progress = Progress(
         notes["round"], list(groups["worlds"].values()), dict(groups["servers"]), ledgers, memories
     )
-    greedy = tuning.from_json(notes["greedy"])
+    greedy = tuning.from_json(notes["greedy"]) if notes["greedy"] else None
     return Checkpoint(progress, greedy, notes["settings"], notes["totals"], notes["row"])

@@ -1,4 +1,4 @@
-"""A run from start to finish: tune the rules, train round by round, evaluate, report."""
+"""A run from start to finish: train round by round, evaluate beside the tuned rules, report."""
 
 import json
 import time
@@ -18,7 +18,7 @@ from fedvec.runs.folder import CHECKPOINT, SUMMARY, Run, check_vacant, claim, ne
 from fedvec.runs.meter import MemoryMeter
 from fedvec.runs.rounds import round_figures, untrained
 from fedvec.runs.summary import input_hashes
-from fedvec.runs.tuning import tune_greedy
+from fedvec.runs.tuning import trains_beside_rules, tune_greedy, untuned
 from fedvec.runs.watcher import Watcher
 from fedvec.runtime.crew import Usage
 from fedvec.runtime.launch import prepare, simulate
@@ -111,7 +111,8 @@ class _Session(ExitStack):
                     watcher.advance(
                         " ".join(f"{name} {last.row[name]:.4f}" for name in _SHOWN if name in last.row)
                     )
-                results = compare(self._simulation, config, last.greedy, last.progress.weights, watcher)
+                greedy = last.greedy or tune_greedy(config, self._layout, watcher)
+                results = compare(self._simulation, config, greedy, last.progress.weights, watcher)
                 self._meter.sample()
                 publisher.conclude(self._accounted(last, traffic=False), self._usage, results)
         except OSError as error:
@@ -126,14 +127,14 @@ class _Session(ExitStack):
 
     def _first(self, settings: dict[str, Any]) -> Checkpoint:
         config = self._config
-        greedy = tune_greedy(config, self._layout, self._watcher)
+        greedy = tune_greedy(config, self._layout, self._watcher) if trains_beside_rules(config) else None
         weights = {kind: untrained(config, kind) for kind in learners(config, self._layout.counts)}
         totals = dict.fromkeys(("agent_steps", "train_seconds", "peak_memory_mb", "resumes", *_TRAFFIC), 0)
         return Checkpoint(self._simulation.start(weights), greedy, settings, totals | {"recoveries": []}, {})
 
     def _next(self, last: Checkpoint) -> tuple[Checkpoint, Outcome]:
         started = time.perf_counter()
-        progress, outcome = self._simulation.train(last.progress, last.greedy)
+        progress, outcome = self._simulation.train(last.progress, last.greedy or untuned(self._config))
         totals = last.totals | {
             "agent_steps": last.totals["agent_steps"] + outcome.decisions,
             "train_seconds": round(last.totals["train_seconds"] + time.perf_counter() - started, 3),

@@ -6,6 +6,7 @@ from typing import Any
 
 from fedvec.config import DECISIONS, KINDS, Config, Kind
 from fedvec.config.loading import with_overrides
+from fedvec.methods.catalog import is_learned
 from fedvec.methods.lineup import Lineup
 from fedvec.methods.rules import RULES, WIDE_RULES, Constants
 from fedvec.runs.scores import Seeds, cost_of
@@ -38,14 +39,24 @@ _WORLDS, _SLOTS, _VEHICLE_SLOTS = 3, 192, 400_000
 """A candidate plays so many worlds and slots: fewer in a large fleet, down to one world of 32."""
 
 
-def tune_greedy(config: Config, layout: Layout, watcher: Watcher) -> Lineup:
-    """Coordinate descent on the cost, in training worlds that are the same for every candidate."""
+def untuned(config: Config) -> Lineup:
+    """Where tuning starts: the first rule of each decision, and the default constants."""
     first = {kind: "off" if config.methods.of(kind) == "off" else next(iter(RULES[kind])) for kind in KINDS}
     if first["rsu"] == "off" != first["ugv"]:  # nobody buys at auction
         first["ugv"] = "groups"
-    best = Lineup(
+    return Lineup(
         first | {"vehicle": "greedy"}, routing="off" if config.methods.routing == "off" else "geographic"
     )
+
+
+def trains_beside_rules(config: Config) -> bool:
+    """If not, tuning can wait until training is over."""
+    return any(config.methods.of(kind) != "off" and not is_learned(config, kind) for kind in KINDS)
+
+
+def tune_greedy(config: Config, layout: Layout, watcher: Watcher) -> Lineup:
+    """Coordinate descent on the cost, in training worlds that are the same for every candidate."""
+    best = untuned(config)
     if not config.evaluation.tuning_sweeps:
         return best
     small = with_overrides(rules_only(config), {"districts": 1})

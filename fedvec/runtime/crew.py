@@ -1,7 +1,9 @@
 """The actors of a run as the driver sees them, and the backend that keeps them in the driver's process."""
 
+import gc
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from fedvec.arrays import Records
@@ -45,6 +47,19 @@ class Crew(Protocol):
     def usage(self) -> Usage: ...
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Searching for garbage takes a fifth of the time that importing torch and RLlib does."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
+@_collector_paused()
 def hire(
     me: int, config: Config, roster: Roster, layout: Layout | None, budgets: Mapping[Kind, Budget]
 ) -> Any:

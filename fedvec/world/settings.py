@@ -1,6 +1,7 @@
 """A Config as one nested record, which kernels read as `s.radio.range_m`."""
 
 import math
+from functools import cache
 from typing import Any, get_args
 
 import numba
@@ -16,6 +17,7 @@ LOSS_POINTS, LOSS_POINTS_PER_E = 256, 12
 """A user's path loss is a table over the log of the squared distance, from 1 m to 41 km."""
 SPEED_MPS = {"grid": (8.0, 16.7), "highway": (22.0, 39.0)}
 THERMAL_NOISE_W_PER_HZ = 10 ** (-204 / 10)
+_numba_type = cache(numba.from_dtype)
 
 
 class Settings:
@@ -27,7 +29,7 @@ class Settings:
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._numba_type_ = numba.from_dtype(record.dtype)
+        self._numba_type_ = _numba_type(record.dtype)
         self.data = bytearray(record.tobytes())
 
     def __getitem__(self, name: str) -> Any:
