@@ -86,7 +86,8 @@ def bench(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...", help="world, train, dp, federation, auction, scale or read. By default, all."
+            metavar="[NAME]...",
+            help="world, train, policy, dp, federation, auction, scale or read. By default, all.",
         ),
     ] = None,
     json: Json = False,

@@ -8,7 +8,7 @@ from fedvec.errors import InputError
 from fedvec.runs.bench.measure import Row
 from fedvec.runs.watcher import Watcher
 
-NAMES = ("world", "train", "dp", "federation", "auction", "scale", "read")
+NAMES = ("world", "train", "policy", "dp", "federation", "auction", "scale", "read")
 
 
 def run_benchmarks(names: Sequence[str], watcher: Watcher) -> list[Row]:

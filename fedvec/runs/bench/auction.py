@@ -10,8 +10,6 @@ from fedvec.errors import RunError
 from fedvec.market.auction import clear, transfer_s
 from fedvec.runs.bench.measure import Row, cpu_seconds
 
-PEERS: dict[str, list[str]] = {}
-
 AUCTIONS = {35: 20, 1_000: 5}
 """How many auctions of each number of bids; the solver's time varies widely from one to the next."""
 DEMAND_SHARE = 0.25

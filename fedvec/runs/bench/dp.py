@@ -15,7 +15,7 @@ from fedvec.learning.ppo import Evaluation, log_prob_and_entropy, targets, trip_
 from fedvec.learning.trainer import Protection, Trainer
 from fedvec.learning.trips import Trips
 from fedvec.privacy.noise import NoiseSource, new_key
-from fedvec.runs.bench.measure import Row, cpu_seconds
+from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
 from fedvec.runs.bench.ppo_work import AGENTS, FEATURES, OPTIONS, STEPS, TRIPS, make_policy, one_thread
 
 PPO = Ppo(optimizer="sgd", rate=0.1, epochs=1, minibatches=1, discount=0.0, entropy_weight=0.0)
@@ -34,8 +34,8 @@ def rows() -> Iterator[Row]:
         stock = cpu_seconds(lambda: stock_update(weights, trips, privacy), 7)
     work = f"one SGD step of PPO for {AGENTS} agents, {TRIPS} trips of {STEPS} slots, 64×64 actor and critic"
     steps = trips.mask.size
-    yield Row("dp", "plain", work, "agent-steps/s", steps / private, steps / plain, floor=0.5)
-    yield Row("dp", "opacus", work, "agent-steps/s", steps / private, steps / stock, floor=2.5)
+    yield Row("dp", "plain", work, UNIT, steps / private, steps / plain, floor=0.5)
+    yield Row("dp", "opacus", work, UNIT, steps / private, steps / stock, floor=2.5)
 
 
 def random_trips(agents: int) -> Trips:

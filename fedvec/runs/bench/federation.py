@@ -22,7 +22,7 @@ from fedvec.runs.bench.peers import run_peer
 from fedvec.runs.bench.peers.process_tree import tree_cpu_seconds
 from fedvec.runtime.cluster import ray_session
 
-PEERS = {"flower": ["flwr[simulation]==1.42.0", "ray==2.55.1", "psutil==7.0.0"]}
+FLOWER = ["flwr[simulation]==1.42.0", "ray==2.55.1", "psutil==7.0.0"]
 
 CLIENTS = 256
 WEIGHTS = 10_000
@@ -67,9 +67,7 @@ def _our_rate() -> float:
 
 def _flower_rate() -> float:
     script = Path(__file__).with_name("peers") / "flower_rounds.py"
-    result = run_peer(
-        "flower", PEERS["flower"], script, CLIENTS, WEIGHTS, HOSTS, WARM_UP_ROUNDS, FLOWER_ROUNDS
-    )
+    result = run_peer("flower", FLOWER, script, CLIENTS, WEIGHTS, HOSTS, WARM_UP_ROUNDS, FLOWER_ROUNDS)
     _check("Flower", result["mean"], FLOWER_ROUNDS)
     return FLOWER_ROUNDS / result["cpu_s"]
 

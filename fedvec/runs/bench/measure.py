@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+UNIT = "agent-steps/CPU-s"
+
 
 @dataclass(frozen=True)
 class Row:

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 from fedvec.runs.bench import world
-from fedvec.runs.bench.measure import Row
+from fedvec.runs.bench.measure import UNIT, Row
 from fedvec.runs.bench.peers.process_tree import tree_cpu_seconds
 from fedvec.runs.training import run
 from fedvec.runs.watcher import Watcher
@@ -15,7 +15,6 @@ from fedvec.runtime.machine import memory_in_use_bytes
 
 FLEETS = {1_000: (1, 200), 10_000: (2, 4), 100_000: (4, 2)}
 """Vehicles: the districts of their files in launch/, and the rounds to play."""
-_UNIT = "agent-steps/CPU-s"
 
 
 def rows() -> Iterator[Row]:
@@ -24,14 +23,14 @@ def rows() -> Iterator[Row]:
         rate, work = _train(vehicles, districts, rounds)
         rates.append(rate)
         yield Row(
-            "scale", "1,000 vehicles", f"{vehicles:,} vehicles, {work}", _UNIT, rate, rates[0], floor=1 / 1.5
+            "scale", "1,000 vehicles", f"{vehicles:,} vehicles, {work}", UNIT, rate, rates[0], floor=1 / 1.5
         )
     small, large = (
         world.decisions_per_cpu_s(world.city(scale), world.BEST_RULES, slots)
         for scale, slots in ((5, 256), (5000, 4))
     )
     yield Row(
-        "scale", "the world at 1,000", "the world alone at 1,000,000 vehicles", _UNIT, large, small, floor=0
+        "scale", "the world at 1,000", "the world alone at 1,000,000 vehicles", UNIT, large, small, floor=0
     )
 
 

@@ -1,17 +1,14 @@
-"""PPO without noise and with a policy for each agent, beside RLlib's stock `Algorithm`.
+"""PPO without noise and with a policy for each agent, beside RLlib's `Algorithm` and JaxMARL's IPPO.
 
-On both sides an iteration acts for a round of slots in one contextual bandit, then takes four Adam steps per
-agent on all that it collected. The stock side has fewer agents, since its time grows with their number.
+On every side an iteration acts for a round of slots in one contextual bandit, then trains for four epochs
+with Adam on all that it collected. RLlib has fewer agents, since its time grows with their number.
 """
 
-import tempfile
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 import numpy as np
-import torch
 from gymnasium.spaces import Box, Discrete
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
@@ -19,11 +16,12 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from fedvec.arrays import Floats, Ints
 from fedvec.config import Ppo
+from fedvec.learning.acting import Chooser
 from fedvec.learning.policy import initial_weights
-from fedvec.learning.stacking import load_weights, stack
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
-from fedvec.runs.bench.measure import Row, cpu_seconds
+from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
+from fedvec.runs.bench.peers import JAXMARL, SCRIPTS, run_peer
 from fedvec.runs.bench.ppo_work import (
     AGENTS,
     FEATURES,
@@ -34,6 +32,7 @@ from fedvec.runs.bench.ppo_work import (
     make_policy,
     one_thread,
 )
+from fedvec.runs.bench.stock_rllib import local_algorithm
 
 PPO = Ppo(optimizer="adam", rate=1e-3, epochs=4, minibatches=1, discount=0.9, entropy_weight=0.0)
 SLOTS = TRIPS * STEPS
@@ -42,13 +41,25 @@ STOCK_AGENTS = 16
 
 def rows() -> Iterator[Row]:
     with one_thread():
-        ours = AGENTS * SLOTS / cpu_seconds(StackedPpo(AGENTS).iterate, 7)
-        theirs = STOCK_AGENTS * SLOTS / stock_seconds(STOCK_AGENTS)
+        rates = {
+            precision: AGENTS * SLOTS / cpu_seconds(StackedPpo(AGENTS, precision).iterate, 15)
+            for precision in ("float32", "bfloat16")
+        }
+        stock = STOCK_AGENTS * SLOTS / stock_seconds(STOCK_AGENTS)
+    sizes = {"agents": AGENTS, "slots": SLOTS, "features": FEATURES, "hidden": HIDDEN, "options": OPTIONS}
+    peer = run_peer("jaxmarl", JAXMARL, SCRIPTS / "jaxmarl_ippo.py", json.dumps(sizes | PPO.model_dump()))
     work = (
-        f"act for {SLOTS} slots and train {PPO.epochs} epochs, own 64×64 actor and critic for each of "
-        f"{AGENTS} agents (RLlib timed on {STOCK_AGENTS})"
+        f"act for {SLOTS} slots and train {PPO.epochs} epochs, own 64×64 actor and critic for {AGENTS} agents"
     )
-    yield Row("train", "rllib", work, "agent-steps/s", ours, theirs, floor=50.0)
+    yield Row(
+        "train", "rllib", f"{work}; both in float32, RLlib timed on {STOCK_AGENTS}",
+        UNIT, rates["float32"], stock, floor=50.0,
+    )  # fmt: skip
+    best = max(rates, key=rates.__getitem__)
+    yield Row(
+        "train", "jaxmarl", f"{work} in {best}; IPPO shares one, and is fastest in {peer['best']}",
+        UNIT, rates[best], peer["rate"], floor=1.0,
+    )  # fmt: skip
 
 
 class Bandit:
@@ -67,31 +78,28 @@ class Bandit:
 class StackedPpo:
     """fedvec's side. Agents keep their own weights from one iteration to the next."""
 
-    def __init__(self, agents: int) -> None:
+    def __init__(self, agents: int, precision: str) -> None:
         self._weights = np.tile(initial_weights(make_policy, 0), (agents, 1))
-        self._policy = stack(make_policy(), agents)
-        self._trainer = Trainer(make_policy, PPO, None)
-        self._bandit = Bandit(agents)
-        self._rng = np.random.default_rng(1)
+        self._chooser, self._trainer = (
+            Chooser(make_policy()),
+            Trainer(make_policy, PPO, None, precision=precision),
+        )
+        self._agents, self._bandit, self._rng = np.arange(agents), Bandit(agents), np.random.default_rng(1)
 
     def iterate(self) -> None:
-        trips = self._collect()
-        for chunk, trained in self._trainer.train(
-            self._weights, trips, np.arange(len(trips.obs)), 0, PPO.rate
-        ):
-            self._weights[chunk] = trained
+        for rows, trained in self._trainer.train(self._weights, self._collect(), self._agents, 0, PPO.rate):
+            self._weights[rows] = trained
 
-    @torch.inference_mode()
     def _collect(self) -> Trips:
-        load_weights(self._policy, self._weights)
+        self._chooser.load(self._weights)
         shape = (len(self._weights), TRIPS, STEPS)
-        obs, action = np.empty((*shape, FEATURES), np.float16), np.empty((*shape, 1), np.int16)
+        obs, action = np.empty((*shape, FEATURES), np.float32), np.empty((*shape, 1), np.int16)
         reward = np.empty(shape, np.float32)
         for trip, step in np.ndindex(TRIPS, STEPS):
-            logits = self._policy.logits(torch.from_numpy(self._bandit.obs[:, None, None])).numpy()[:, 0, 0]
-            chosen = (logits + self._rng.gumbel(size=logits.shape)).argmax(axis=1)
-            obs[:, trip, step], action[:, trip, step, 0] = self._bandit.obs, chosen
-            reward[:, trip, step] = self._bandit.step(chosen)
+            draws = self._rng.random((len(obs), OPTIONS), np.float32)
+            chosen = self._chooser.choose(self._bandit.obs, draws, self._agents)
+            obs[:, trip, step], action[:, trip, step] = self._bandit.obs, chosen
+            reward[:, trip, step] = self._bandit.step(chosen[:, 0])
         return Trips(obs, action, reward, np.ones(shape, bool))
 
 
@@ -127,7 +135,6 @@ def stock_seconds(agents: int, repeats: int = 4) -> float:
     config = (
         PPOConfig()
         .environment(_BanditEnv, env_config={"names": names})
-        .env_runners(num_env_runners=0)
         .multi_agent(policies=set(names), policy_mapping_fn=lambda agent, *_, **__: agent)
         .rl_module(
             model_config=DefaultModelConfig(
@@ -147,26 +154,5 @@ def stock_seconds(agents: int, repeats: int = 4) -> float:
             use_kl_loss=False,
         )
     )
-    with _without_a_cluster():
-        algorithm = config.build_algo()
-        try:
-            return cpu_seconds(algorithm.train, repeats)
-        finally:
-            algorithm.stop()
-
-
-@contextmanager
-def _without_a_cluster() -> Iterator[None]:
-    """Keep an `Algorithm` inside this process. None of this touches its sampling or its learning.
-
-    Left alone, it logs under the home folder, opens a socket towards a public DNS server, and starts Ray to
-    store its config for remote env runners, even if there are none.
-    """
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", folder),
-        mock.patch("ray.util.get_node_ip_address", return_value="127.0.0.1"),
-        mock.patch("ray.put", lambda value: value),
-        mock.patch("ray._private.auto_init_hook.enable_auto_connect", False),
-    ):
-        yield
+    with local_algorithm(config) as algorithm:
+        return cpu_seconds(algorithm.train, repeats)

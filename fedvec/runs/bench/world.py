@@ -7,7 +7,6 @@ nothing. In MPE every agent counts in every step. RSUs, UAVs and UGVs keep their
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,15 +17,13 @@ from fedvec.kernel import kernel
 from fedvec.methods import routing
 from fedvec.methods.options import LOCAL_SHARES, OPTIONS
 from fedvec.methods.rules import RULES, Constants, Rule, Situation
-from fedvec.runs.bench.measure import Row, cpu_seconds
-from fedvec.runs.bench.peers import run_peer
+from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
+from fedvec.runs.bench.peers import JAXMARL, SCRIPTS, run_peer
 from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import build_layout
 from fedvec.world.observations import MORE, OWN, SERVER, SERVERS, Server
 from fedvec.world.world import World
-
-PEERS = {"jaxmarl": ["jaxmarl==0.2.0", "jax==0.10.2", "flax==0.12.8"]}
 
 SCALE = 50
 SLOTS = 256
@@ -70,13 +67,12 @@ _CONSTANTS, _PURPOSES = Constants(), {kind: Purpose.ACTION + at for at, kind in 
 def rows() -> Iterator[Row]:
     world = city(SCALE)
     ours = decisions_per_cpu_s(world, RANDOM_VEHICLES, SLOTS)
-    script = Path(__file__).with_name("peers") / "jaxmarl_mpe.py"
-    peer = run_peer("jaxmarl", PEERS["jaxmarl"], script, MPE, MPE_STEPS, *MPE_ENVS)
+    peer = run_peer("jaxmarl", JAXMARL, SCRIPTS / "jaxmarl_mpe.py", MPE, MPE_STEPS, *MPE_ENVS)
     work = (
         f"{world.layout.counts['vehicle']:,} vehicles acting at random,"
         f" a step being one decision of a present agent; {MPE} in {peer['envs']:,} copies"
     )
-    yield Row("world", "jaxmarl", work, "agent-steps/CPU-s", ours, peer["rate"], floor=2.0)
+    yield Row("world", "jaxmarl", work, UNIT, ours, peer["rate"], floor=2.0)
 
 
 def city(scale: float) -> World:

@@ -13,6 +13,9 @@ from typing import Any
 
 from fedvec.errors import RunError
 
+SCRIPTS = Path(__file__).parent
+JAXMARL = ["jaxmarl==0.2.0", "jax==0.10.2", "flax==0.12.8"]
+
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes Ray take the loopback address, on Linux too
