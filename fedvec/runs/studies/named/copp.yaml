@@ -1,4 +1,4 @@
-# COPP-DDPG against its baselines (section 6.3). The paper calls `edge` OT-MEC, `peer` OT-VEC and `local` LE-VP.
+# COPP-DDPG against its baselines (section 6.3). The paper calls `edge` OT-RSU, `peer` OT-VEC and `local` LE-VP.
 scenario: copp
 keys: {evaluation: {seeds: 2, slots: 128}}
 methods:
