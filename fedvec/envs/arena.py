@@ -15,7 +15,7 @@ from fedvec.errors import InputError
 from fedvec.market.rules import market_rule
 from fedvec.methods.catalog import is_learned, make_rule
 from fedvec.methods.routing import router
-from fedvec.methods.rules import RULES, Constants, Situation
+from fedvec.methods.rules import RULES, Constants, Rule, Situation, local
 from fedvec.runtime.coordinator import deal
 from fedvec.runtime.secrets import noise_source, position_blur
 from fedvec.world.draws import Purpose, uniforms
@@ -45,7 +45,7 @@ class Arena:
         if unknown := [kind for kind in kinds if kind not in KINDS]:
             raise InputError(f"agents: {unknown[0]} is not one of {', '.join(KINDS)}")
         self.slots = config.time.round_slots if slots is None else slots
-        if not isinstance(self.slots, int) or self.slots < 1:
+        if not isinstance(self.slots, int | np.integer) or self.slots < 1:
             raise InputError(f"slots={slots}: it should be a whole number, at least 1")
         self.layout, self._held_out = build_layout(config), held_out
         self.controls = {kind: controls(config, kind, continuous) for kind in KINDS if kind in kinds}
@@ -107,6 +107,13 @@ class Arena:
             obs[seen.agents] = seen.obs
         return obs
 
+    def deciding(self, kind: Kind) -> Bools:
+        """The agents whose action counts in this slot."""
+        deciding = np.zeros(self.counts[kind], bool)
+        if seen := self.seen.get(kind):
+            deciding[seen.agents] = True
+        return deciding
+
     def gone(self) -> Bools:
         """The vehicles that will not drive again in this episode, and whose every task has been paid for."""
         return (self._leaves <= min(self.world.slot, self.slots - 1)) & (self._unsettled == 0)
@@ -122,27 +129,30 @@ class Arena:
         return next(iter(RULES[kind])) if name == "greedy" or is_learned(self.config, kind) else name
 
     def _choose(self, kind: Kind, seen: Seen, actions: Mapping[Kind, Any], rows: Ints | None) -> Floats:
-        rule, own = self._rules[kind], kind in actions and len(seen.agents) > 0
-        if own and kind != "vehicle":
-            return self.controls[kind].decode(actions[kind], seen.obs)
-        if own and rows is None:
-            rule = RULES[kind]["local"]  # only its change of pseudonym is kept
+        if kind not in actions or not len(seen.agents):
+            return self._follow(self._rules[kind], kind, seen)
+        at = slice(None) if rows is None else rows
+        own = self.controls[kind].decode(actions[kind], seen.obs[at])
+        if kind != "vehicle":
+            return own
+        # Of the rule's action, the caller's vehicles keep only the change of pseudonym.
+        chosen = self._follow(local if rows is None else self._rules[kind], kind, seen).copy()
+        rest = slice(Act.SECOND, min(chosen.shape[1], Act.PSEUDONYM))
+        chosen[at, : Act.SECOND], chosen[at, rest] = own, ACT_DEFAULTS[rest]
+        return chosen
+
+    def _follow(self, rule: Rule, kind: Kind, seen: Seen) -> Floats:
         world = self.world
         draw = partial(uniforms, world.seed, Purpose.ACTION + KINDS.index(kind), seen.agents, world.slot)
-        chosen = rule(Situation(world.s, self._constants, seen.obs, draw))
-        if own:
-            at = slice(None) if rows is None else rows
-            chosen, rest = chosen.copy(), slice(Act.SECOND, min(chosen.shape[1], Act.PSEUDONYM))
-            chosen[at, rest] = ACT_DEFAULTS[rest]
-            chosen[at, : Act.SECOND] = self.controls[kind].decode(actions[kind], seen.obs[at])
-        return chosen
+        return rule(Situation(world.s, self._constants, seen.obs, draw))
 
     def _stays(self) -> tuple[Ints, Ints]:
         """The first slot of each vehicle, and the one after its last. No action changes a trace."""
-        world, traffic = self.world, self.layout.traffic
-        enters, leaves = np.zeros(len(world.vehicles), np.int64), np.full(len(world.vehicles), self.slots)
+        world, traffic, count = self.world, self.layout.traffic, len(self.world.vehicles)
+        enters, leaves = np.full(count, 0), np.full(count, self.slots)
         if isinstance(traffic, Replay):
-            vehicles, enters, leaves = world.vehicles.copy(), leaves, enters
+            enters[:], leaves[:] = self.slots, 0  # absent, until it is seen
+            vehicles = world.vehicles.copy()
             for slot in range(self.slots):
                 traffic.move(world.s, vehicles, world.ids, slot, self._held_out)
                 present = np.flatnonzero(vehicles["present"])
@@ -152,14 +162,14 @@ class Arena:
 
     def _credit(self) -> None:
         rewards = self.world.rewards.take()
-        kinds, agents, amounts = rewards["kind"], rewards["agent"], rewards["reward"]
         for kind, earned in self._earned.items():
-            own = kinds == KINDS.index(kind)
-            if kind == "vehicle" and self._reward and own.any():
-                amounts[own] = self._own_rewards(self._reward, rewards[own])
-            earned += np.bincount(agents[own], amounts[own], len(earned))
+            own = rewards["kind"] == KINDS.index(kind)
+            agents, amounts = rewards["agent"][own], rewards["reward"][own]
             if kind == "vehicle":
-                self._unsettled -= np.bincount(agents[own], minlength=len(earned))
+                self._unsettled -= np.bincount(agents, minlength=len(earned))
+                if self._reward and len(agents):
+                    amounts[:] = self._own_rewards(self._reward, rewards[own])
+            earned += np.bincount(agents, amounts, len(earned))
 
     def _own_rewards(self, reward: Callable[[Any], Any], outcomes: Records) -> Floats:
         amounts = np.asarray(reward(outcomes.view(np.recarray)))

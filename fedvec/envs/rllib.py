@@ -1,21 +1,16 @@
 """The world as an RLlib MultiAgentEnv. Only agents with a decision to make are shown."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from copy import deepcopy
+from typing import Any
 
+import numpy as np
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from fedvec.arrays import Floats
-from fedvec.envs.arena import DRAWS
-from fedvec.envs.parallel import WorldEnv
+from fedvec.arrays import Bools, Floats
+from fedvec.envs.agents import Agents
+from fedvec.envs.arena import DRAWS, Arena
 from fedvec.errors import InputError
-
-
-class _View(NamedTuple):
-    obs: Floats
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
 
 
 class RllibEnv(MultiAgentEnv):
@@ -23,56 +18,55 @@ class RllibEnv(MultiAgentEnv):
 
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         super().__init__()
-        self._env = env = WorldEnv(**(config or {}))
-        self.possible_agents = list(env.possible_agents)
-        self.observation_spaces = {name: env.observation_space(name) for name in env.possible_agents}
-        self.action_spaces = {name: env.action_space(name) for name in env.possible_agents}
-        self.agents = list(self.possible_agents)
-        self._held: dict[str, _View] = {}
+        self.arena = Arena(**(config or {}))
+        self._all = Agents(self.arena)
+        controls = self._all.controls
+        self.possible_agents, self.agents = list(controls), list(controls)
+        self.observation_spaces = {name: own.observations for name, own in controls.items()}
+        self.action_spaces = {name: deepcopy(own.actions) for name, own in controls.items()}
+        self._nobody = np.zeros(len(controls), bool)
+        self._known = self._nobody
+        """Those that RLlib has seen, and that have not ended."""
+        self._held = self._nobody
+        """Those that have left, but whose end RLlib hears of in the next step."""
 
     @property
     def figures(self) -> dict[str, float]:
-        return self._env.figures
+        return self.arena.figures
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        env, self._held = self._env, {}
         for attempt in range(DRAWS):
-            obs, infos = env.reset(None if attempt else seed)
-            while env.agents and not env.deciders:
-                obs, *_, infos = env.step({})
-            if deciders := env.deciders:
-                self._known, self.agents = dict.fromkeys(deciders), list(deciders)
-                return {name: obs[name] for name in deciders}, {name: infos[name] for name in deciders}
+            self._all.reset(None if attempt else seed)
+            self._known, self._held = self._wait_for_decision()[0], self._nobody
+            if self._known.any():
+                view = self._all.view(self._known)
+                self.agents = list(view.obs)
+                return view.obs, view.infos
         raise InputError(f"no vehicle has a task in {DRAWS:,} episodes: raise slots or tasks.rate_hz")
 
     def step(self, action_dict: Mapping[Any, Any]) -> tuple[dict, dict, dict, dict, dict]:  # type: ignore[override]
         """Runs on to the next slot with a decision. RLlib adds a reward to its agent's latest action."""
-        env, known = self._env, self._known
-        rewards, earlier = dict.fromkeys(action_dict, 0.0), set(known)
-        endings, self._held = self._held, {}
-        while True:
-            obs, earned, left, cut, infos = env.step(action_dict)
-            for name in list(known):
-                if earned[name]:
-                    rewards[name] = rewards.get(name, 0.0) + earned[name]
-                if left[name] or cut[name]:
-                    endings[name] = _View(obs[name], left[name], cut[name], infos[name])
-                    del known[name]
-            if (deciders := env.deciders) or not env.agents:
-                break
-        if deciders and earlier.isdisjoint(known):
-            # RLlib would end the episode with the last agent that it knows, whoever enters in the same step.
-            self._held = {name: endings.pop(name) for name in list(endings) if name in earlier}
-        known.update(dict.fromkeys(deciders))
-        views = {name: _View(obs[name], False, False, infos[name]) for name in deciders} | endings
-        self.agents = [*known, *endings, *self._held]
-        parts: list[dict] = [{name: view[at] for name, view in views.items()} for at in range(4)]
-        obs, left, cut, infos = parts
-        all_left = not env.agents and not any(cut.values())
-        return (
-            obs,
-            rewards,
-            left | {"__all__": all_left},
-            cut | {"__all__": not (env.agents or all_left)},
-            infos,
-        )
+        earned = self._all.step(action_dict)
+        deciding, earned_since = self._wait_for_decision()
+        earned, over = earned + earned_since, self.arena.over
+        paid = self._known & (earned != 0)
+        rewards = dict.fromkeys(action_dict, 0.0)
+        rewards.update(zip(self._all.named(paid), earned[paid].tolist(), strict=True))
+
+        staying = self._nobody if over else self._known & self._all.live
+        ended = self._known & ~staying
+        # RLlib would end the episode with the last agent that it knows, whoever enters in the same step.
+        held = self._nobody if over or staying.any() else ended
+        view = self._all.view(deciding | self._held | (ended & ~held))
+        self.agents = [*self._all.named(deciding | self._held | self._known)]
+        self._known, self._held = staying | deciding, held
+        cut_short = over and any(view.truncated.values())
+        view.terminated["__all__"], view.truncated["__all__"] = over and not cut_short, cut_short
+        return view.obs, rewards, view.terminated, view.truncated, view.infos
+
+    def _wait_for_decision(self) -> tuple[Bools, Floats]:
+        """Who decides next, which at the episode's end is nobody, and what each agent earns until then."""
+        earned = np.zeros(len(self._nobody))
+        while not (deciding := self._all.deciding()).any() and not self.arena.over:
+            earned += self._all.step({})
+        return deciding, earned

@@ -61,9 +61,7 @@ class FleetEnv(VectorEnv):
         return obs, arena.take_rewards("vehicle"), np.zeros(self.num_envs, bool), truncated, info
 
     def _show(self) -> tuple[Floats, dict[str, Any]]:
-        obs, decides = self.arena.observations("vehicle"), np.zeros(self.num_envs, bool)
-        if seen := self.arena.seen.get("vehicle"):
-            decides[seen.agents] = True
+        obs, decides = self.arena.observations("vehicle"), self.arena.deciding("vehicle")
         present = self.arena.world.vehicles["present"] > 0
         info = {"decides": decides, "present": present, "action_mask": option_masks(obs)}
         return obs, info | {f"_{name}": np.ones(self.num_envs, bool) for name in info}

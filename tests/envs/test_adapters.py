@@ -135,6 +135,17 @@ def test_rllibs_episodes_hold_every_decision_and_reward(traffic):
     assert episode.get_return() == pytest.approx(sum(sum(step[1].values()) for step in steps))
 
 
+def test_rllibs_env_asks_for_a_reset():
+    from fedvec.envs.rllib import RllibEnv
+
+    with pytest.raises(RuntimeError, match="call reset"):
+        RllibEnv({"overrides": CITY}).step({})
+
+
+def test_slots_can_be_a_numpy_integer():
+    assert len(list(play(parallel_env("city", CITY, slots=np.int64(3)), 0))) == 3
+
+
 def test_misuse_is_named():
     with pytest.raises(InputError, match="agents: car is not one of"):
         parallel_env(agents="car")
