@@ -32,12 +32,12 @@ class Terms(NamedTuple):
     """Of the noise that every node adds to its sum."""
 
 
-def noised(total: Floats, sigma: float, noise: NoiseSource, node: int, round: int) -> Floats:
-    return (
-        total + np.float32(sigma) * noise.normals(np.array([node]), round, 0, len(total))[0]
-        if sigma
-        else total
-    )
+def noised(sums: Floats, sigma: float, noise: NoiseSource, nodes: int | Ints, round: int) -> Floats:
+    """One node's sum [P], or a row for each of `nodes`."""
+    if not sigma:
+        return sums
+    normals = noise.normals(np.atleast_1d(nodes), round, 0, sums.shape[-1])
+    return sums + np.float32(sigma) * normals.reshape(sums.shape)
 
 
 def combine_and_answer(
@@ -53,16 +53,15 @@ def combine_and_answer(
     """
     rows: defaultdict[int, list[Floats]] = defaultdict(list)
     for edges, sums in updates:
-        for edge, row, sound in zip(edges.tolist(), sums, (~np.isfinite(sums)).sum(axis=1) == 0, strict=True):
-            rows[edge] += [row] * int(sound)
+        for at in np.flatnonzero(np.isfinite(sums).all(axis=1)).tolist():
+            rows[int(edges[at])].append(sums[at])
 
     def local(node: int, model: Floats) -> tuple[Floats, float]:
         own, served = [row for row in rows[node] if row.shape == model.shape], float(terms.served[node])
         if federation.strategy in ROBUST:
             return (model + centre(np.stack(own), federation), served) if own else (model, 0)
-        return model + noised(
-            sum(own, np.zeros_like(model)), terms.sigma, noise, node, terms.round
-        ) / served, served
+        total = noised(sum(own, np.zeros_like(model)), terms.sigma, noise, node, terms.round)
+        return model + total / served, served
 
     return answer(messages, local)
 
@@ -87,9 +86,4 @@ def answer(messages: list[Message], local: Callable[[int, Floats], tuple[Floats,
         )
         return Message(content, reply_to=message)
 
-    return [app(message, _context(message)) for message in messages]
-
-
-def _context(message: Message) -> Context:
-    metadata = message.metadata
-    return Context(metadata.run_id, metadata.dst_node_id, node_config={}, state=RecordDict(), run_config={})
+    return [app(message, wire.context(message.metadata.dst_node_id)) for message in messages]

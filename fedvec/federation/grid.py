@@ -15,7 +15,7 @@ from fedvec.federation import wire
 Deliver: TypeAlias = Callable[[dict[int, list[Message]]], list[Message]]
 """Carries each host's messages to it, and returns the replies of all hosts in any order."""
 
-_RUN_ID = _TASK_ID = 1
+_TASK_ID = 1
 
 
 class HostedGrid(Grid):
@@ -29,7 +29,7 @@ class HostedGrid(Grid):
         self._host_of = host_of
         self._serials = count()
         self._replies: dict[str, Message] = {}
-        self.set_run(Run.create_empty(_RUN_ID))
+        self.set_run(Run.create_empty(wire.RUN_ID))
 
     def set_run(self, run: Run) -> None:
         self._run = run

@@ -11,7 +11,8 @@ ROBUST = ("median", "trimmed-mean", "krum", "trust")
 def trust_weights(rows: Floats) -> Floats:
     """1 for a row no farther from the median than most are, and falling fast beyond."""
     distances = np.linalg.norm(rows - np.median(rows, axis=0), axis=1)
-    return np.minimum(1.5 * np.median(distances) / np.maximum(distances, 1e-30), 1) ** 8 + 1e-30
+    usual = max(1.5 * np.median(distances), 1e-30)
+    return (usual / np.maximum(distances, usual)) ** 8 + 1e-30
 
 
 def centre(rows: Floats, federation: Federation) -> Floats:
@@ -25,8 +26,7 @@ def centre(rows: Floats, federation: Federation) -> Floats:
             return trim_mean(rows, federation.trim_share, axis=0)
         case "krum":
             liars = int(federation.trim_share * len(rows))
-            return aggregate_krum(
-                [([row.astype(float)], 1) for row in rows], liars, to_keep=len(rows) - liars
-            )[0]
+            models = [([row.astype(float)], 1) for row in rows]
+            return aggregate_krum(models, liars, to_keep=len(rows) - liars)[0]
         case _:
             return np.average(rows, axis=0, weights=trust_weights(rows))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message
 from flwr.client.mod import secaggplus_mod
 from flwr.common import Code, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
@@ -65,7 +65,7 @@ class _Clients:
 
     def __init__(self, updates: Floats, bound: float, silent: set[int]) -> None:
         self._updates, self._bound, self._silent = updates, bound, silent
-        self._contexts = [_context(wire.flower_id(row)) for row in range(len(updates))]
+        self._contexts = [wire.context(wire.flower_id(row)) for row in range(len(updates))]
 
     def deliver(self, batches: dict[int, list[Message]]) -> list[Message]:
         replies = []
@@ -102,7 +102,7 @@ class _Workflow(SecAggPlusWorkflow):
 
     def mean(self, grid: Grid) -> Floats | None:
         strategy = _Unmasked()
-        context = LegacyContext(_context(wire.SERVER_ID), strategy=strategy)
+        context = LegacyContext(wire.context(wire.SERVER_ID), strategy=strategy)
         context.state[MAIN_CONFIGS_RECORD] = ConfigRecord({WorkflowKey.CURRENT_ROUND: 1})
         context.state[MAIN_PARAMS_RECORD] = ArrayRecord()
         for node in grid.get_node_ids():
@@ -124,10 +124,6 @@ class _Unmasked(FedAvg):
     def aggregate_fit(self, server_round: int, results: Any, failures: Any) -> tuple[None, dict[str, Any]]:
         (self.mean,) = parameters_to_ndarrays(results[0][1].parameters)
         return None, {}
-
-
-def _context(node_id: int) -> Context:
-    return Context(run_id=1, node_id=node_id, node_config={}, state=RecordDict(), run_config={})
 
 
 @contextmanager

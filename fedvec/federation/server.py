@@ -15,8 +15,12 @@ from fedvec.federation import wire
 from fedvec.federation.grid import Deliver, HostedGrid
 from fedvec.federation.strategies import build_strategy
 
-_FORMS: dict[str, Any] = {"dict": dict, "list": list, "record": ArrayRecord}
-"""In which Flower's strategies keep arrays from round to round."""
+_FORMS: dict[str, Callable[[Floats], Any]] = {
+    "dict": lambda array: {wire.MODEL: array.copy()},
+    "list": lambda array: [array.copy()],
+    "record": lambda array: ArrayRecord({wire.MODEL: Array(array)}),
+}
+"""In which Flower's strategies keep an array from round to round."""
 _LARGEST_VALUE = 1e18
 """Beyond this a model has diverged, and the squares that FedAdam keeps would overflow float32."""
 
@@ -57,15 +61,10 @@ class Server:
     def state(self) -> dict[str, Floats]:
         """Copies of the model and of each such array that the strategy keeps, like FedAdam's moments."""
         state = {"weights": self.weights.copy()}
-        remembered: Any = vars(self._strategy) | {"current_arrays": None}  # that is the model itself
-        for name, kept in remembered.items():
-            for form, kind in _FORMS.items():
-                if type(kept) is kind and len(kept) == 1 and (kind is list or wire.MODEL in kept):
-                    array = kept[0 if kind is list else wire.MODEL]
-                    if isinstance(array, Array | np.ndarray):
-                        state[f"{form}.{name}"] = np.array(
-                            array.numpy() if isinstance(array, Array) else array
-                        )
+        for name, kept in vars(self._strategy).items():
+            form, array = _unwrapped(kept)
+            if isinstance(array, np.ndarray) and name != "current_arrays":  # that is the model itself
+                state[f"{form}.{name}"] = array.copy()
         return state
 
     def restore(self, state: Mapping[str, Floats]) -> None:
@@ -78,8 +77,7 @@ class Server:
         for key, array in state.items():
             form, _, name = key.partition(".")
             if form in _FORMS:
-                own = Array(array) if form == "record" else array.copy()
-                setattr(self._strategy, name, [own] if form == "list" else _FORMS[form]({wire.MODEL: own}))
+                setattr(self._strategy, name, _FORMS[form](array))
 
     def _requests(self, round: int) -> Iterable[Message]:
         # Flower shuffles the nodes with Python's global generator, which belongs to the user.
@@ -91,6 +89,17 @@ class Server:
             )
         finally:
             random.setstate(generator)
+
+
+def _unwrapped(kept: object) -> tuple[str, object]:
+    """Which of `_FORMS` an attribute of a strategy has, and what it holds. None for any other attribute."""
+    if type(kept) is list and len(kept) == 1:
+        form, held = "list", kept[0]
+    elif (type(kept) is dict or type(kept) is ArrayRecord) and list(kept) == [wire.MODEL]:
+        form, held = "dict" if type(kept) is dict else "record", kept[wire.MODEL]
+    else:
+        return "", None
+    return form, held.numpy() if isinstance(held, Array) else held
 
 
 def _is_usable(reply: Message, size: int) -> bool:

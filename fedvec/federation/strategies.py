@@ -83,11 +83,9 @@ def _imported(name: str, shared: dict[str, Any]) -> Strategy:
         )
     make = plugins.load("federation.strategy", name)
     try:
-        taken = inspect.signature(make).parameters.values()
-        any_key = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken)
-        strategy = make(
-            **{key: value for key, value in shared.items() if any_key or key in {p.name for p in taken}}
-        )
+        taken = inspect.signature(make).parameters
+        any_key = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+        strategy = make(**{key: value for key, value in shared.items() if any_key or key in taken})
     except (TypeError, ValueError) as error:
         raise InputError(
             f"federation.strategy={name} cannot be made ({error}); name a function that does"

@@ -8,7 +8,7 @@ import io
 from functools import lru_cache
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, RecordDict
+from flwr.app import Array, ArrayRecord, Context, RecordDict
 from numpy.lib import format as npy
 
 from fedvec.arrays import Floats
@@ -19,6 +19,7 @@ MODEL = "model"
 WEIGHT = "public-weight"
 """The FedAvg weight. It stands in for Flower's `num-examples`, which would disclose a count of records."""
 
+RUN_ID = 1
 SERVER_ID = 1
 """Flower reserves this node id for the server, and reads 0 as unset."""
 
@@ -36,6 +37,11 @@ def flower_id(node: int) -> int:
 
 def edge_node(flower_id: int) -> int:
     return flower_id - SERVER_ID - 1
+
+
+def context(flower_id: int) -> Context:
+    """A blank one, for that node."""
+    return Context(RUN_ID, flower_id, node_config={}, state=RecordDict(), run_config={})
 
 
 def encode(model: Floats) -> ArrayRecord:

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedvec.config import Federation
+from fedvec.federation.robust import centre
 from fedvec.federation.selection import RULES, Candidates, select
 from fedvec.federation.updates import clipped, compressed, update_bits
 
@@ -20,6 +21,11 @@ def test_quantising_errs_by_half_a_step_and_uses_its_bits(seed, bits):
 
 def test_top_k_keeps_the_largest():
     assert compressed(np.float32([[1, -5, 2, 4]]), Federation(top_share=0.5)).tolist() == [[0, -5, 0, 4]]
+
+
+def test_trust_shuts_out_a_liar_although_the_honest_agree_exactly():
+    rows = np.float32([[1, 2], [1, 2], [1, 2], [100, -100]])
+    assert centre(rows, Federation(strategy="trust")) == pytest.approx([1, 2])
 
 
 def test_the_size_on_air():
