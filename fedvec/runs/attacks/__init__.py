@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from fedvec.runs.attacks.drive import Drive, delta_of, drive
 from fedvec.runs.attacks.inversion import Inversion
 from fedvec.runs.attacks.membership import FALSE_POSITIVE_RATE, Membership
 from fedvec.runs.tables import Table
+from fedvec.runs.threads import torch_threads
 
 SILENCES_S = (0.5, 5.0)
 REPORT_S = 0.5
@@ -33,12 +35,13 @@ class Finding(NamedTuple):
 
 def attacks(config: Config, epsilons: Sequence[float], rounds: int = 12) -> list[Finding]:
     """An attacker that learns does so on the first half of the vehicles, and is judged on the rest."""
-    driven = drive(config, rounds)
-    return [
-        *_on_updates(config, epsilons, driven),
-        *_on_positions(config, epsilons, driven),
-        *_on_scans(config, epsilons),
-    ]
+    with torch_threads(config.runtime.threads):
+        driven = drive(config, rounds)
+        return [
+            *_on_updates(config, epsilons, driven),
+            *_on_positions(config, epsilons, driven),
+            *_on_scans(config, epsilons),
+        ]
 
 
 def table(findings: Sequence[Finding], epsilons: Sequence[float]) -> Table:
@@ -78,15 +81,13 @@ def _on_positions(config: Config, epsilons: Sequence[float], driven: Drive) -> I
 
 def _on_scans(config: Config, epsilons: Sequence[float]) -> Iterator[Finding]:
     """The guess from the prior is the scan of another street."""
-    rng, report = (
-        np.random.default_rng(config.seed),
-        partial(_reported, config, config.privacy.point_radius_m),
-    )
+    rng = np.random.default_rng(config.seed)
+    report = partial(_reported, config, config.privacy.point_radius_m)
     scans = np.stack([reconstruction.street_scan(rng) for _ in range(SCANS)])
-    prior_m = float(np.mean(list(map(reconstruction.chamfer_m, np.roll(scans, 1, axis=0), scans))))
+    prior_m = fmean(map(reconstruction.chamfer_m, np.roll(scans, 1, axis=0), scans))
     for mechanism in MECHANISMS:
         errors = [
-            float(np.mean(list(map(reconstruction.cloud_error_m, report(scans, mechanism, epsilon), scans))))
+            fmean(map(reconstruction.cloud_error_m, report(scans, mechanism, epsilon), scans))
             for epsilon in epsilons
         ]
         yield Finding(f"KNN and PCA on a scan, {mechanism}", "Chamfer distance, m", prior_m, errors)

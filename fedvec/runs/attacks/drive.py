@@ -33,15 +33,12 @@ class Drive(NamedTuple):
 
 
 def drive(config: Config, rounds: int) -> Drive:
-    """The vehicles act by the policy that a run starts from. Nobody trades."""
+    """The vehicles act by an untrained policy. Nobody trades."""
     if config.methods.offloading != "ppo":
         raise InputError(f"the attacks aim at methods.offloading=ppo, not {config.methods.offloading}")
     layout, method = build_layout(config), make_method(config, "vehicle")
-    world, chooser, rng = (
-        World(config, layout, config.seed),
-        Chooser(method),
-        np.random.default_rng(config.seed),
-    )
+    world, chooser = World(config, layout, config.seed), Chooser(method)
+    rng = np.random.default_rng(config.seed)
     chooser.load(_start(config))
     shape = len(world.vehicles), rounds * config.time.round_slots
     obs, action = np.zeros((*shape, method.features), np.float16), np.zeros((*shape, method.width), np.int16)

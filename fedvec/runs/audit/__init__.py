@@ -13,11 +13,13 @@ from fedvec.errors import InputError
 from fedvec.runs.audit import canaries
 from fedvec.runs.audit.bounds import gaussian_lower_bound, lower_bound
 from fedvec.runs.tables import Table
+from fedvec.runs.threads import torch_threads
 from fedvec.runs.watcher import Watcher
 
 CONFIDENCE = 0.999
 """That all the bounds of one audit hold together."""
 TRIALS = 40_000
+_PASSED, _FAILED = "No bound is above its claim.", "A bound is above its claim: that ε is false."
 
 
 class Check(NamedTuple):
@@ -57,33 +59,37 @@ def audit(
     config: Config, trials: int = TRIALS, names: Sequence[str] = (), watcher: Watcher | None = None
 ) -> dict[str, Any]:
     """Holds every mechanism, or those in `names`, to `privacy.epsilon`."""
-    claim, watcher = config.privacy.epsilon, watcher or Watcher()
-    if math.isinf(claim):
+    watcher = watcher or Watcher()
+    if math.isinf(config.privacy.epsilon):
         raise InputError("privacy.epsilon=inf claims nothing, so there is nothing to audit")
     chosen = [check for check in CHECKS if not names or check.name in names]
     watcher.begin("Auditing", len(chosen))
     rng, rows = np.random.default_rng(config.seed), []
-    for check in chosen:
-        delta, member = canaries.delta_of(config), rng.random(trials) < 0.5
-        releases = check.release(
-            with_overrides(config, {**_ALWAYS, "privacy.delta": delta, **check.keys}), member
-        )
-        delta, error = 0.0 if check.claim == "pure" else delta, (1 - CONFIDENCE) / len(chosen) / 2
-        bound = lower_bound(releases, member, delta, error)
-        sharper = gaussian_lower_bound(releases, member, delta, error) if check.claim == "gaussian" else None
-        rows.append(
-            {
-                "name": check.name,
-                "epsilon": claim,
-                "delta": delta,
-                "lower_bound": bound,
-                "gaussian_lower_bound": sharper,
-                "passed": max(bound, sharper or 0) <= claim,
-            }
-        )
-        watcher.advance(check.name)
+    with torch_threads(config.runtime.threads):
+        for check in chosen:
+            rows.append(_verdict(config, check, rng.random(trials) < 0.5, (1 - CONFIDENCE) / len(chosen)))
+            watcher.advance(check.name)
     passed = all(row["passed"] for row in rows)
     return {"passed": passed, "confidence": CONFIDENCE, "trials": trials, "checks": rows}
+
+
+def _verdict(config: Config, check: Check, member: Bools, error: float) -> dict[str, Any]:
+    """One of its two bounds is too high with probability `error` at most."""
+    claim, delta = config.privacy.epsilon, canaries.delta_of(config)
+    releases = check.release(
+        with_overrides(config, {**_ALWAYS, "privacy.delta": delta, **check.keys}), member
+    )
+    delta = 0.0 if check.claim == "pure" else delta
+    bound = lower_bound(releases, member, delta, error / 2)
+    sharper = gaussian_lower_bound(releases, member, delta, error / 2) if check.claim == "gaussian" else None
+    return {
+        "name": check.name,
+        "epsilon": claim,
+        "delta": delta,
+        "lower_bound": bound,
+        "gaussian_lower_bound": sharper,
+        "passed": max(bound, sharper or 0) <= claim,
+    }
 
 
 def table(result: dict[str, Any]) -> Table:
@@ -98,9 +104,7 @@ def table(result: dict[str, Any]) -> Table:
     notes = [
         f"{result['trials']:,} trials each, half held out. "
         f"All bounds hold together with confidence {result['confidence']:.1%}.",
-        "No bound is above its claim."
-        if result["passed"]
-        else "A bound is above its claim: that ε is false.",
+        _PASSED if result["passed"] else _FAILED,
     ]
     columns = ["canary", "claimed ε", "δ", "ε at least", "if Gaussian, at least", ""]
     return Table("Privacy audit", columns, rows, notes)

@@ -49,11 +49,11 @@ def _held_out(releases: Floats, member: Bools, measure: Measure, error: float) -
     """Each of its two rates is wrong with probability `error`."""
 
     def measured(scores: Floats, positive: Bools, thresholds: Floats, error: float) -> Floats:
-        groups = np.sort(scores[positive]), np.sort(scores[~positive])
-        (hits, positives), (false, negatives) = (
-            (len(g) - g.searchsorted(thresholds), len(g)) for g in groups
+        hits, false = _reaching(scores[positive], thresholds), _reaching(scores[~positive], thresholds)
+        positives = int(positive.sum())
+        return measure(
+            least_rate(hits, positives, error), greatest_rate(false, len(scores) - positives, error)
         )
-        return measure(least_rate(hits, positives, error), greatest_rate(false, negatives, error))
 
     releases = np.nan_to_num(releases.astype(np.float64), nan=1e30, posinf=1e30, neginf=-1e30)
     half, best, found = len(member) // 2, -math.inf, 0.0
@@ -67,6 +67,11 @@ def _held_out(releases: Floats, member: Bools, measure: Measure, error: float) -
                 best, threshold = promise.max(), thresholds[[promise.argmax()]]
                 found = float(measured(scores[half:], positive[half:], threshold, error)[0])
     return max(found, 0.0)
+
+
+def _reaching(scores: Floats, thresholds: Floats) -> Ints:
+    """How many scores are at or above each threshold."""
+    return len(scores) - np.sort(scores).searchsorted(thresholds)
 
 
 def _scores(releases: Floats, positive: Bools) -> list[Score]:

@@ -82,12 +82,8 @@ def vehicle(config: Config, member: Bools) -> Floats:
     noise, norm = _source(config), config.privacy.update_clip
     sigma = norm * _multiplier(config)
     sent = updates.clipped(np.outer(member, np.full(_WEIGHTS, OUTLIER * norm)).astype(np.float32), norm)
-    return np.array(
-        [
-            np.concatenate([edge.noised(total, sigma, noise, node, at) for at in range(config.rounds)])
-            for node, total in enumerate(sent)
-        ]
-    )
+    nodes = np.arange(len(sent))
+    return np.hstack([edge.noised(sent, sigma, noise, nodes, round) for round in range(config.rounds)])
 
 
 def point(config: Config, member: Bools) -> Floats:

@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 import typer
 from scipy import stats
 
@@ -48,6 +49,15 @@ def test_a_failed_audit_exits_with_1(capsys):
     assert [line.split("  ")[0] for line in capsys.readouterr().out.splitlines() if "FAILED" in line] == [
         "trip, noise regenerated"
     ]
+
+
+def test_it_trains_on_runtime_threads_and_gives_torch_its_own_back(monkeypatch):
+    before, seen, train = torch.get_num_threads(), [], canaries._train
+    monkeypatch.setattr(
+        canaries, "_train", lambda *a, **k: seen.append(torch.get_num_threads()) or train(*a, **k)
+    )
+    audit(load_config("city", [f"runtime.threads={before + 1}"]), 100, ["trip"])
+    assert (seen, torch.get_num_threads()) == ([before + 1], before)
 
 
 def test_no_claim_is_refused():
