@@ -16,7 +16,7 @@ from fedvec.io.files import open_bytes
 from fedvec.io.maps import make_map
 from fedvec.io.ns2 import is_ns2
 from fedvec.io.poses import read_poses
-from fedvec.io.scans import read_scan
+from fedvec.io.scans import is_scan, read_scan
 from fedvec.io.sites import read_sites, site_coordinates
 from fedvec.io.table import first_rows
 from fedvec.io.tally import Tally
@@ -32,6 +32,7 @@ _MOST_JUDGED = 1_000_000
 _POSE = re.compile(
     rb"(?:\A\xef\xbb\xbf|\A|[\r\n])[ \t]*(?:[-+]?\d[-+.\deE]*(?:[ \t,;]+|(?=[\r\n])|\Z)){12}(?:[\r\n]|\Z)"
 )
+"""Any line of twelve numbers. Looser than `is_poses`, so that the poses' reader names any damage."""
 
 
 def inspect_file(path: Path, overrides: Overrides = ()) -> Facts:
@@ -45,9 +46,7 @@ def inspect_file(path: Path, overrides: Overrides = ()) -> Facts:
 def _kind(path: Path) -> str:
     with open_bytes(path) as stream:
         head = stream.peek()
-    if not head.startswith(b"PAR1") and (
-        path.suffix.lower() == ".bin" or path.name.lower().endswith(".bin.gz")
-    ):
+    if is_scan(path) and not head.startswith(b"PAR1"):
         return "scan"
     if is_xml(head) or is_ns2(head) or path.suffix.lower() == ".sumocfg":
         return "trace"

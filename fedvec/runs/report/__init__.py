@@ -18,6 +18,8 @@ from fedvec.runs.tables import Table, tables
 
 __all__ = ["write_comparison", "write_report"]
 
+_RESULT = ("cost", "mean delay", "p95 delay", "missed", "greedy's cost", "saving")
+
 
 def write_report(run: Run, out: Path | None = None) -> Path:
     """By default, in the run's folder."""
@@ -69,37 +71,29 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 
 def _side_by_side(summaries: Mapping[str, Any]) -> Table:
-    rows = []
-    for name, summary in summaries.items():
-        cells = ["unfinished", "", "", "", "", ""]
-        if summary["policies"]:
-            scores, saving = (
-                {row[0]: row[1:] for row in tables(summary)[0].rows},
-                summary["saving_over_greedy"],
-            )
-            cells = [
-                *scores["trained"][:4],
-                scores["greedy"][0],
-                f"{saving['share']:.1%} ± {saving['ci95']:.1%}",
-            ]
-        spent = summary["privacy"].get("vehicle")
-        epsilon = "" if not spent else "∞" if spent["epsilon"] is None else f"{spent['epsilon']:,.2f}"
-        rows.append(
-            [name, f"{summary['rounds']:,}", *cells, (spent and f"{epsilon} per {spent['unit']}") or ""]
-        )
-    columns = [
-        "run",
-        "rounds",
-        "cost",
-        "mean delay",
-        "p95 delay",
-        "missed",
-        "greedy's cost",
-        "saving",
-        "vehicles' ε",
+    rows = [
+        [name, f"{summary['rounds']:,}", *_result(summary), _vehicles_epsilon(summary)]
+        for name, summary in summaries.items()
     ]
     note = "Intervals are over unseen worlds, for one training each. A study repeats the training too."
+    columns = ["run", "rounds", *_RESULT, "vehicles' ε"]
     return Table("Trained policies, per task, with 95% intervals", columns, rows, [note])
+
+
+def _result(summary: Mapping[str, Any]) -> list[str]:
+    """A cell for each column of `_RESULT`."""
+    if not summary["policies"]:
+        return ["unfinished", *[""] * len(_RESULT[1:])]
+    scores = {policy: cells for policy, *cells in tables(summary)[0].rows}
+    saving = "{share:.1%} ± {ci95:.1%}".format(**summary["saving_over_greedy"])
+    return [*scores["trained"][:4], scores["greedy"][0], saving]
+
+
+def _vehicles_epsilon(summary: Mapping[str, Any]) -> str:
+    if not (spent := summary["privacy"].get("vehicle")):
+        return ""
+    epsilon = "∞" if spent["epsilon"] is None else f"{spent['epsilon']:,.2f}"
+    return f"{epsilon} per {spent['unit']}"
 
 
 def _render(**parts: Any) -> str:

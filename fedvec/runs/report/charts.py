@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -73,10 +74,9 @@ def of_runs(
         federation=_curves(_TRAFFIC | more, metrics, from_zero=True),
         world=[],
     )
-    for series in (
-        series for section in sections for chart in section["charts"] for series in chart["series"]
-    ):
-        series["colour"] = list(summaries).index(series["name"])
+    for chart in chain.from_iterable(section["charts"] for section in sections):
+        for series in chart["series"]:
+            series["colour"] = list(summaries).index(series["name"])
     return sections
 
 
@@ -128,16 +128,11 @@ def _curve(name: str, metrics: Metrics, column: str) -> Series:
 def _curves(
     columns: Mapping[str, tuple[str, str]], runs: Mapping[str, Metrics], from_zero: bool = False
 ) -> list[Chart]:
-    return [
-        _chart(
-            title,
-            "round",
-            unit,
-            [_curve(name, own, column) for name, own in runs.items()],
-            from_zero=from_zero,
-        )
-        for column, (title, unit) in columns.items()
-    ]
+    drawn = []
+    for column, (title, unit) in columns.items():
+        series = [_curve(name, own, column) for name, own in runs.items()]
+        drawn.append(_chart(title, "round", unit, series, from_zero=from_zero))
+    return drawn
 
 
 def _costs(name: str, policies: Mapping[str, Any]) -> Series:

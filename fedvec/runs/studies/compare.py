@@ -1,8 +1,8 @@
 """Running a study: check all of it, compute the cells that are missing, write the tables and plots."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from fedvec.runs.studies import work
 from fedvec.runs.studies.outputs import files_of, summary_of
 from fedvec.runs.studies.plan import Cell, Plan, blaming
 from fedvec.runs.studies.results import Results
-from fedvec.runs.studies.store import Result, Store
+from fedvec.runs.studies.store import Store
 from fedvec.runs.studies.study import Study, load_study
 from fedvec.runs.studies.tabulate import tables_of
 from fedvec.runs.tables import Table
@@ -100,14 +100,13 @@ def _check(todo: Sequence[Cell]) -> None:
 def _compute(
     todo: Sequence[Cell], store: Store, runtime: Runtime, address: str | None, watcher: Watcher
 ) -> None:
-    with ExitStack() as stack:
-        finished: Iterator[tuple[Cell, Result]]
-        if runtime.backend == "inline":
-            finished = work.inline(todo, store)
-        else:
-            from fedvec.runs.studies.on_ray import on_ray
+    if runtime.backend == "inline":
+        finished = work.inline(todo, store)
+    else:
+        from fedvec.runs.studies.on_ray import on_ray
 
-            finished = stack.enter_context(closing(on_ray(todo, store, address, runtime, watcher)))
+        finished = on_ray(todo, store, address, runtime, watcher)
+    with closing(finished):
         for cell, result in finished:
             store.put(cell, result)
             watcher.advance(f"{cell.job} {cell.where}")

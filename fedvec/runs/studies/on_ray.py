@@ -11,9 +11,9 @@ from ray.exceptions import RayError, RayTaskError
 from fedvec.config import plugins
 from fedvec.config.schema import Runtime
 from fedvec.errors import InputError, RunError
-from fedvec.runs.studies.plan import Cell, blaming
+from fedvec.runs.studies.plan import Cell, blaming, data_files
 from fedvec.runs.studies.store import Result, Store
-from fedvec.runs.studies.work import data_files, inputs, perform_away
+from fedvec.runs.studies.work import inputs, perform_away
 from fedvec.runs.watcher import Watcher
 from fedvec.runtime.cluster import ray_session, wait_for_nodes
 
@@ -32,9 +32,8 @@ def on_ray(
     waiting, unfinished = sorted(todo, key=lambda cell: _ORDER.index(cell.job)), set(todo)
     running: dict[Any, Cell] = {}
     with ray_session(address):
-        other_disks = (
-            len(wait_for_nodes(runtime.nodes, runtime.wait_s, watcher.say)) > 1 or address is not None
-        )
+        nodes = wait_for_nodes(runtime.nodes, runtime.wait_s, watcher.say)
+        other_disks = len(nodes) > 1 or address is not None
         task = ray.remote(perform_away)
 
         @cache

@@ -58,7 +58,8 @@ def _comparison(results: Results, setting: Setting) -> dict[str, bytes | None]:
 def _convergence(results: Results, setting: Setting) -> dict[str, bytes | None]:
     if not (rows := results.curve_rows(setting)):
         return {}
-    stem, methods = "convergence" + f"-{setting.name}" * bool(setting.name), list(results.study.variants)
+    stem = f"convergence-{setting.name}" if setting.name else "convergence"
+    methods = list(results.study.variants)
     files: dict[str, bytes | None] = {f"{stem}.csv": _spreadsheet(setting, CurveRow._fields, rows)}
     for metric in dict.fromkeys(["cost", *setting.metrics]):
         files[f"{stem}-{metric}.pdf"] = plots.convergence_plot(rows, metric, "round", methods)

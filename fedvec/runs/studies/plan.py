@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fedvec.config import Config, plugins
@@ -70,9 +71,8 @@ class Plan:
         return [cell for cell in self.cells.values() if (cell.training or cell) in mine]
 
     def _entry(self, setting: Setting, point: Point, method: str, seed: int) -> Entry:
-        where = ", ".join(
-            [method, *([f"{setting.key}={point.label}"] if setting.key else []), f"seed {seed}"]
-        )
+        swept = f", {setting.key}={point.label}" if setting.key else ""
+        where = f"{method}{swept}, seed {seed}"
         keys = setting.keys | self.study.variants[method] | {"seed": seed}
         with blaming(where):
             config = _config(keys | point.keys)
@@ -97,7 +97,7 @@ class Plan:
     def _content(self, config: Config) -> dict[str, Any]:
         """The keys, with each file's contents for its path, so that a study can move to another machine."""
         keys = {key: value for key, value in flatten(config.model_dump()) if key not in _NO_EFFECT}
-        files = {key: keys[key] for key in FILE_KEYS if keys[key]}
+        files: dict[str, Any] = data_files(config)
         files |= {key: keys[key] for key in plugins.KEYS if plugins.file_of(keys.get(key))}
         if (known := repr(files)) not in self._hashes:
             self._hashes[known] = list(input_hashes(config).values())
@@ -117,10 +117,15 @@ def blaming(where: str) -> Iterator[None]:
         raise
 
 
+def data_files(config: Config) -> dict[str, Path]:
+    paths = zip(FILE_KEYS, (config.mobility.trace, config.sites), strict=True)
+    return {key: path for key, path in paths if path}
+
+
 def _config(keys: Keys) -> Config:
     config = load_config("city", keys | _ONE_PROCESS)
-    for key, path in zip(FILE_KEYS, (config.mobility.trace, config.sites), strict=True):
-        if path and not path.is_file():
+    for key, path in data_files(config).items():
+        if not path.is_file():
             raise InputError(f"{key}: {path} is not a file")
     return config
 

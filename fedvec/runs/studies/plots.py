@@ -35,9 +35,10 @@ def sweep_plot(setting: Setting, rows: Sequence[Row], metric: str, methods: Sequ
     for method in setting.methods:
         own = sorted((r for r in rows if (r.method, r.metric) == (method, metric)), key=lambda r: x[r.value])
         lines.append(_Line(method, methods.index(method), [x[row.value] for row in own], own))
-    middle = " (middle of the range)" * (numeric and any(isinstance(p.value, list) for p in setting.points))
+    ranges = numeric and any(isinstance(point.value, list) for point in setting.points)
+    across = f"{setting.key} (middle of the range)" if ranges else setting.key
     scale = "log" if numeric and 0 < 50 * min(numbers) <= max(numbers) else "linear"
-    return _plot(lines, setting.key + middle, metric, False, () if numeric else labels, scale)
+    return _plot(lines, across, metric, False, () if numeric else labels, scale)
 
 
 def convergence_plot(rows: Sequence[CurveRow], metric: str, by: str, methods: Sequence[str]) -> bytes | None:

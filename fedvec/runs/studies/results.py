@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from fedvec.runs.studies.store import Store
 from fedvec.runs.studies.study import Setting
 
 TO_TARGET, UNTRAINED, GAIN = "seconds_to_target", "untrained_cost", "gain_over_untrained"
-_SMOOTH_ROUNDS = 3
+SMOOTH_ROUNDS = 3
 
 Curve = dict[str, list[float]]
 Place = tuple[str, str, str]
@@ -61,9 +62,8 @@ class Results:
                 trained = store.data(entry.judging.training)
                 curve = trained["curve"]
                 self._curves[place].append(curve)
-                figures = (
-                    {name: line[-1] for name, line in curve.items() if line} | trained["facts"] | figures
-                )
+                last_round = {name: line[-1] for name, line in curve.items() if line}
+                figures = last_round | trained["facts"] | figures
                 if self.study.target is not None:
                     figures[TO_TARGET] = seconds_to_target(curve, self.study.target)
             if entry.untrained:
@@ -73,34 +73,30 @@ class Results:
         self.measured = {name for seeds in self.figures.values() for one in seeds.values() for name in one}
 
     def metrics(self, setting: Setting) -> list[str]:
-        added = [TO_TARGET] * setting.retrain + [UNTRAINED, GAIN] * (not setting.name)
+        added = [TO_TARGET] if setting.retrain else []
+        added += [] if setting.name else [UNTRAINED, GAIN]
         return list(dict.fromkeys([*setting.metrics, *(name for name in added if name in self.measured)]))
 
     def rows(self, setting: Setting) -> list[Row]:
         """A method has no row for a metric that it lacks."""
         rows = []
-        for point in setting.points:
-            for method in setting.methods:
-                for metric in self.metrics(setting):
-                    if not (ours := self._samples((setting.name, point.label, method), metric)):
-                        continue
-                    theirs = self._samples((setting.name, point.label, setting.reference), metric)
-                    paired = _paired(ours, {} if method == setting.reference else theirs)
-                    own = _estimate(list(ours.values()))
-                    rows.append(Row(point.label, method, metric, *own, setting.reference, *paired))
+        for point, method, metric in product(setting.points, setting.methods, self.metrics(setting)):
+            if ours := self._samples((setting.name, point.label, method), metric):
+                theirs = self._samples((setting.name, point.label, setting.reference), metric)
+                paired = _paired(ours, {} if method == setting.reference else theirs)
+                own = _estimate(list(ours.values()))
+                rows.append(Row(point.label, method, metric, *own, setting.reference, *paired))
         return rows
 
     def curve_rows(self, setting: Setting) -> list[CurveRow]:
         rows = []
-        for point in setting.points if setting.retrain else ():
-            for method in setting.methods:
-                curves = self._curves[setting.name, point.label, method]
-                for metric in dict.fromkeys(name for curve in curves for name in curve):
-                    by_round = zip(*(curve[metric] for curve in curves if metric in curve), strict=False)
-                    rows += [
-                        CurveRow(point.label, method, metric, number, *_estimate(list(map(_number, samples))))
-                        for number, samples in enumerate(by_round, 1)
-                    ]
+        for point, method in product(setting.points if setting.retrain else (), setting.methods):
+            curves = self._curves[setting.name, point.label, method]
+            for metric in dict.fromkeys(name for curve in curves for name in curve):
+                by_round = zip(*(curve[metric] for curve in curves if metric in curve), strict=False)
+                for number, samples in enumerate(by_round, 1):
+                    estimate = _estimate(list(map(_number, samples)))
+                    rows.append(CurveRow(point.label, method, metric, number, *estimate))
         return rows
 
     def _samples(self, place: Place, metric: str) -> dict[int, float]:
@@ -110,8 +106,8 @@ class Results:
 def seconds_to_target(curve: Curve, target: float) -> float:
     """The simulated time at which the mean cost of the last 3 rounds is first at most `target`, or NaN."""
     cost = curve.get("cost", [])
-    for end in range(_SMOOTH_ROUNDS, len(cost) + 1):
-        if np.mean(cost[end - _SMOOTH_ROUNDS : end]) <= target:
+    for end in range(SMOOTH_ROUNDS, len(cost) + 1):
+        if np.mean(cost[end - SMOOTH_ROUNDS : end]) <= target:
             return curve["simulated_s"][end - 1]
     return math.nan
 

@@ -12,7 +12,6 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from fedvec.errors import InputError, RunError
-from fedvec.runs.files import replace_file
 from fedvec.runs.studies.plan import Cell
 
 MARK, CELLS, RESULTS = "fedvec-study", "cells", "results.json"
@@ -103,7 +102,7 @@ class Store:
 def _write(path: Path, content: bytes) -> None:
     own = path.with_name(f".{uuid4().hex}")  # two shards may finish the same tuning at once
     try:
-        replace_file(own, content)
+        own.write_bytes(content)
         own.replace(path)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}. Finished cells are kept.") from None

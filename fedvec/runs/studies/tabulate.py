@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from fedvec.runs.studies.results import GAIN, TO_TARGET, UNTRAINED, Results, Row
+from fedvec.runs.studies.results import GAIN, SMOOTH_ROUNDS, TO_TARGET, UNTRAINED, Results, Row
 from fedvec.runs.studies.study import Setting
 from fedvec.runs.tables import Table
 
@@ -47,8 +47,8 @@ def _notes(results: Results, setting: Setting, metrics: set[str]) -> list[str]:
         notes.append("Models are trained once, at the base setting, and judged at every value.")
     if TO_TARGET in metrics and results.study.target is not None:
         notes.append(
-            f"{TO_TARGET}: simulated time until the training cost, averaged over 3 rounds, is at most "
-            f"{results.study.target:g}; over the seeds that got there, counted in brackets."
+            f"{TO_TARGET}: simulated time until the training cost, averaged over {SMOOTH_ROUNDS} rounds, is "
+            f"at most {results.study.target:g}; over the seeds that got there, counted in brackets."
         )
     if GAIN in metrics:
         notes.append(f"{GAIN}: the cost of the untrained start less the trained cost, paired by seed.")

@@ -1,15 +1,14 @@
 """Computing cells, in this process or on a worker that sees none of the user's files."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fedvec.config import Config, plugins
-from fedvec.config.loading import FILE_KEYS, with_overrides
+from fedvec.config.loading import with_overrides
 from fedvec.runs import cells
-from fedvec.runs.studies.plan import Cell, Job, blaming
+from fedvec.runs.studies.plan import Cell, Job, blaming, data_files
 from fedvec.runs.studies.store import Result, Store, Weights
 
 Greedy = dict[str, Any] | None
@@ -23,23 +22,13 @@ def inputs(cell: Cell, store: Store) -> tuple[Greedy, Weights | None]:
     )
 
 
-def data_files(config: Config) -> dict[str, Path]:
-    paths = zip(FILE_KEYS, (config.mobility.trace, config.sites), strict=True)
-    return {key: path for key, path in paths if path}
-
-
 def perform(job: Job, config: Config, greedy: Greedy, weights: Weights | None) -> Result:
-    import torch
-
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
-        if job == "tune":
-            return Result(cells.tune(config))
-        if job == "judge":
-            return Result(cells.judge(config, greedy, weights))
-        trained = cells.train(config, greedy)
-        return Result({"curve": trained.curve, "facts": trained.facts}, trained.weights)
+    if job == "tune":
+        return Result(cells.tune(config))
+    if job == "judge":
+        return Result(cells.judge(config, greedy, weights))
+    trained = cells.train(config, greedy)
+    return Result({"curve": trained.curve, "facts": trained.facts}, trained.weights)
 
 
 def perform_away(
@@ -62,7 +51,7 @@ def perform_away(
         return perform(job, with_overrides(config, copies), greedy, weights)
 
 
-def inline(todo: Sequence[Cell], store: Store) -> Iterator[tuple[Cell, Result]]:
+def inline(todo: Sequence[Cell], store: Store) -> Generator[tuple[Cell, Result], None, None]:
     """One after another. Each result must be in the store before the next is asked for."""
     for cell in todo:
         with blaming(cell.where):
