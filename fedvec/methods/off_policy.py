@@ -94,8 +94,8 @@ class OffPolicy(PlaceMethod, ReplayPolicy):
 
     def _chosen(self, places: Tensor, picks: Tensor) -> Tensor:
         """The features on board and at each stage. -> [..., 1 + stages, INPUTS]."""
-        inputs = places[..., :INPUTS]
-        return torch.cat([inputs[..., :1, :], (picks[..., None] * inputs[..., None, :, :]).sum(-2)], -2)
+        rows = nn.functional.pad(picks.detach().max(-1).indices, (1, 0))
+        return places.gather(-2, rows[..., None].expand(*rows.shape, INPUTS))
 
     def _complete(self, obs: Tensor, picks: Tensor) -> Tensor:
         if not self.dials:
@@ -121,8 +121,15 @@ class Ddpg(OffPolicy):
     def pick(self, scores: Tensor) -> Tensor:
         if not scores.requires_grad:
             return super().pick(scores)
-        soft = scores.softmax(-1)[..., None, :]
+        soft = scores.movedim(-1, 0).softmax(0).movedim(0, -1)[..., None, :]  # faster than along the last
         return super().pick(scores) + soft - soft.detach()
+
+    def _chosen(self, places: Tensor, picks: Tensor) -> Tensor:
+        """The same features, as a product that passes a gradient to the picks."""
+        if not picks.requires_grad:
+            return super()._chosen(places, picks)
+        inputs = places[..., :INPUTS]
+        return torch.stack([inputs[..., 0, :], (picks.mT * inputs).sum(-2)], -2)
 
 
 class Td3(Ddpg):

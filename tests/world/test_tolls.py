@@ -78,15 +78,15 @@ def test_an_rsu_earns_a_share_of_the_queue_toll_of_a_job_that_it_sends_to_a_boug
 
 
 def test_an_rsu_loses_by_a_bought_core_that_drops_its_job(game):
-    """The second of two jobs would have ended after 0.4 s of its 1 s."""
-    keys = CELL | INSTANT_UPLOADS | {"fleet.vehicles": 2, "fleet.ugvs": 1, "tasks.deadline_s": 1}
+    """Both jobs go to the faster UGV. Each would have ended after 0.2 s of its 1 s at the idle RSU."""
+    keys = CELL | FREE | INSTANT_UPLOADS | {"fleet.vehicles": 2, "fleet.ugvs": 1, "tasks.deadline_s": 1}
     run = game(keys, vehicle="local", rsu=(1,), ugv=(1, 0, 0.1))
     run.world.nodes["nature"][run.layout.nodes("ugv")] = BLACKHOLE
     paid = run.play().total("paid")
     run.ways["vehicle"] = TO_RSU
     run.play()
     run.ways["vehicle"] = "local"
-    assert rewards(run.play(3), RSU_KIND) == pytest.approx([-0.59 * 0.6 - 1 - 0.02 * paid], abs=1e-5)
+    assert rewards(run.play(3), RSU_KIND) == pytest.approx([2 * (-0.59 * 0.8 - 1) - 0.02 * paid], abs=1e-5)
 
 
 @pytest.mark.parametrize("rule", ["greedy", "random"])
