@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pyproj
+from numpy.typing import DTypeLike, NDArray
 
 from fedvec.arrays import Bools, Floats
 from fedvec.io.files import file_error
@@ -16,10 +17,12 @@ METRES_PER_DEGREE = 111_320.0
 
 def on_globe(x: Floats, y: Floats) -> Bools:
     """Which points could be a longitude and a latitude."""
-    return (np.abs(x) <= 180) & (np.abs(y) <= 90)
+    return (x >= -180) & (x <= 180) & (y >= -90) & (y <= 90)
 
 
-def make_map(path: Path, x: Floats, y: Floats, degrees: bool) -> tuple[Frame, Floats, Floats]:
+def make_map(
+    path: Path, x: Floats, y: Floats, degrees: bool, dtype: DTypeLike = np.float64
+) -> tuple[Frame, NDArray, NDArray]:
     """The frame whose origin is the corner of the points' bounding box, and the points in it."""
     centre_deg = None
     if degrees:
@@ -33,7 +36,10 @@ def make_map(path: Path, x: Floats, y: Floats, degrees: bool) -> tuple[Frame, Fl
     if not (width_m <= MAX_EXTENT_M and height_m <= MAX_EXTENT_M):
         cause = f"positions span more than the limit of {MAX_EXTENT_M / 1e3:,.0f} km; look for a stray one"
         raise file_error(path, cause)
-    return Frame(origin_m, (width_m, height_m), centre_deg), x - origin_m[0], y - origin_m[1]
+    x_m, y_m = np.empty(len(x), dtype), np.empty(len(y), dtype)
+    np.subtract(x, origin_m[0], out=x_m)
+    np.subtract(y, origin_m[1], out=y_m)
+    return Frame(origin_m, (width_m, height_m), centre_deg), x_m, y_m
 
 
 def to_map(frame: Frame, x: Floats, y: Floats) -> tuple[Floats, Floats]:

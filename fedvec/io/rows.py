@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedvec.arrays import Bools
+from fedvec.arrays import Bools, Ints
 from fedvec.errors import InputError
 from fedvec.io.files import file_error
 
@@ -22,7 +22,7 @@ _CLOCK = r"^(?:(?P<days>\d+):)?(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[
 class Rows:
     path: Path
     cells: dict[str, pa.Array]
-    """Columns of one length: text, or whatever a Parquet file stores."""
+    """Columns of one length: text, which may be dictionary-encoded, or whatever a Parquet file stores."""
     place: Callable[[int], str]
     """Where a row is in the file, such as "line 7". It may be slow: only messages call it."""
     decimal_comma: bool = False
@@ -43,13 +43,21 @@ class Rows:
 
     def text(self, name: str) -> pa.Array:
         """The column without space around its values; a missing value is ""."""
-        text = self.cells[name].cast(pa.string())
-        if _may_be_padded(text):
-            text = pc.utf8_trim_whitespace(text)
-        return text.fill_null("") if text.null_count else text
+        return _trimmed(self.cells[name])
+
+    def labels(self, name: str) -> pa.DictionaryArray:
+        """`text`, dictionary-encoded. Some entries may be unused, or there twice."""
+        column = self.cells[name]
+        if column.null_count or not pa.types.is_dictionary(column.type):
+            return self.text(name).dictionary_encode()
+        indices = column.indices.cast(pa.int32())
+        return pa.DictionaryArray.from_arrays(indices, _trimmed(column.dictionary), safe=False)
 
     def filled(self, name: str) -> Bools:
-        return pc.binary_length(self.text(name)).to_numpy() > 0
+        column = self.cells[name]
+        if pa.types.is_dictionary(column.type) and byte_lengths(_trimmed(column.dictionary)).all():
+            return _flags(column.is_valid())
+        return byte_lengths(self.text(name)) > 0
 
     def among(self, name: str, values: Sequence[str]) -> Bools:
         return _flags(pc.is_in(self.text(name), pa.array(values)))
@@ -57,7 +65,7 @@ class Rows:
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as finite numbers."""
         try:
-            values = self.cells[name].cast(pa.float64()).to_numpy(zero_copy_only=False)
+            values = _floats(self.cells[name]).to_numpy(zero_copy_only=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             values = self._typed_numbers(name)
         self._require(name, np.isfinite(values), "not a finite number")
@@ -98,6 +106,23 @@ class Rows:
             row = int(good.argmin())
             value = self.text(name)[row].as_py()
             raise self.error(row, f"{name} is {value[:40]!r}, {complaint}" if value else f"{name} is missing")
+
+
+def byte_lengths(text: pa.Array) -> Ints:
+    return pc.binary_length(text).to_numpy()
+
+
+def _floats(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _floats(column.dictionary).take(column.indices)
+    return column.cast(pa.float64())
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string())
+    if _may_be_padded(text):
+        text = pc.utf8_trim_whitespace(text)
+    return text.fill_null("") if text.null_count else text
 
 
 def _may_be_padded(text: pa.Array) -> bool:

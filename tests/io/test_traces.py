@@ -47,6 +47,7 @@ def test_format_row_order_and_duplicates_do_not_matter(save, encode, found, rand
     random.shuffle(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(samples_module, "_NAMES_AT_ONCE", 3)
+        patch.setattr(samples_module, "_SLAB_VALUES", 7)
         patch.setattr("fedvec.io.table_parquet.BATCH_ROWS", 4)
         trace = read_trace(save(encode(rows)))
     names = np.repeat(trace.names, np.diff(trace.first))
@@ -69,6 +70,11 @@ def test_damage_never_escapes_as_another_exception(save, encode, where, junk, dr
 def test_a_cut_off_file_is_refused(save, encode, lost_bytes):
     with pytest.raises(InputError, match=r"input\.dat.*cut off"):
         read_trace(save(encode(SAMPLES)[:-lost_bytes]))
+
+
+def test_padding_does_not_make_another_vehicle(save, encode):
+    trace = read_trace(save(encode([(0.0, "a", 300.0, 0.0), (1.0, " a ", 310.0, 0.0)])))
+    assert (trace.names, trace.first.tolist()) == (("a",), [0, 2])
 
 
 def test_human_readable_times(save, encode):
