@@ -13,6 +13,7 @@ from pathlib import Path
 from lxml import etree
 
 from fedvec.io.files import file_error
+from fedvec.io.xml_tags import NO_DOCTYPE
 
 MAX_CONFIG_BYTES = 1 << 20
 
@@ -69,7 +70,7 @@ def _read_config(path: Path) -> etree._Element:
     except etree.XMLSyntaxError as error:
         raise file_error(path, f"is not well-formed XML ({error.msg})", f"line {error.lineno}") from None
     if root.getroottree().docinfo.doctype:
-        raise file_error(path, "has a DOCTYPE; DTDs and entities are refused, and SUMO writes none")
+        raise file_error(path, NO_DOCTYPE)
     return root
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedvec.errors import InputError
-from fedvec.io import fcd_xml
+from fedvec.io import fcd_xml, xml_tags
 from fedvec.io.files import open_bytes
 from fedvec.io.traces import read_trace
 
@@ -35,7 +35,7 @@ def cells(path):
 
 @settings(max_examples=80, deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=5), max_size=3), st.integers(1, 200))
-def test_agrees_with_a_full_parser_wherever_blocks_end(save, steps, block_chars):
+def test_agrees_with_a_full_parser_wherever_blocks_end(save, steps, block_bytes):
     body = "".join(f"<timestep time='{i}'>{''.join(step)}</timestep >" for i, step in enumerate(steps))
     text = f'<?xml version="1.0"?>\n<!-- <configuration/> -->\n<fcd-export>{body}</fcd-export>\n<!-- end -->'
     expected = [
@@ -44,7 +44,7 @@ def test_agrees_with_a_full_parser_wherever_blocks_end(save, steps, block_chars)
         for vehicle in step.findall("vehicle")
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fcd_xml, "BLOCK_CHARS", block_chars)
+        patch.setattr(xml_tags, "BLOCK_BYTES", block_bytes)
         assert cells(save(text)) == expected
 
 
@@ -55,6 +55,17 @@ def test_lines_are_counted_across_blocks(save):
     )
     with pytest.raises(InputError, match="line 80003: x is missing"):
         read_trace(save(text))
+
+
+@pytest.mark.parametrize("level", ["<a>", '<a b="/>">', "<a>/>", "<a><b/><!-- </a> -->"])
+def test_nesting_is_counted_exactly(save, level):
+    def nested(depth):
+        inner = f"{level * (depth - 2)}<a/>{'</a>' * (depth - 2)}"
+        return save(f"<fcd-export>{inner}</fcd-export>")
+
+    assert cells(nested(100)) == []
+    with pytest.raises(InputError, match="line 1: elements are nested past"):
+        cells(nested(101))
 
 
 BOMB = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
