@@ -18,10 +18,10 @@ from fedvec.io.rows import Rows
 
 ORDERS = ("dmy", "mdy")
 MAX_DAYS = 10_000
+MILLISECONDS = (1e11, 1e13)
+"""Since 1970: the years 1973 to 2286."""
 
 _DAY_S = 86_400
-_MILLISECONDS = (1e11, 1e13)
-"""Since 1970: the years 1973 to 2286."""
 _NO_DATE = re.compile(r"[-+\N{MINUS SIGN}]?[\d:]*([.,]\d*)?(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
 _COMPACT = r"^((?:19|20)\d{6})T?(\d\d)(\d\d)(\d\d)(Z?)$"
 _STAMP = (
@@ -53,7 +53,7 @@ class Dates:
             seconds = rows.seconds("time")
             return (
                 seconds / 1e3
-                if _MILLISECONDS[0] < seconds.min() <= seconds.max() < _MILLISECONDS[1]
+                if MILLISECONDS[0] < seconds.min() <= seconds.max() < MILLISECONDS[1]
                 else seconds
             )
         for zone in None, "UTC":

@@ -6,9 +6,9 @@ import numpy as np
 
 from fedvec.arrays import Floats
 from fedvec.io.columns import LATITUDE, LONGITUDE, Columns
-from fedvec.io.files import file_error, open_bytes
+from fedvec.io.files import file_error
 from fedvec.io.maps import MAX_EXTENT_M, make_map, on_globe, to_map
-from fedvec.io.table import read_table
+from fedvec.io.table import table_rows
 from fedvec.io.trace import Frame
 
 MAX_SITES = 1_000_000
@@ -63,29 +63,24 @@ def site_coordinates(path: Path, prefer_degrees: bool = False) -> tuple[Floats, 
         optional={"longitude": LONGITUDE, "latitude": LATITUDE, "name": _NAME, "x_m": _X, "y_m": _Y},
     )
     parts, count, degrees, unplaced = [], 0, False, 0
-    with open_bytes(path) as stream:
-        for rows in read_table(path, stream, columns):
-            has_degrees = {"longitude", "latitude"} <= rows.cells.keys()
-            has_metres = {"x_m", "y_m"} <= rows.cells.keys()
-            if not (has_degrees or has_metres):
-                raise file_error(
-                    path, "needs the columns x and y, or longitude and latitude, not one of each"
-                )
-            degrees = has_degrees and (prefer_degrees or not has_metres)
-            east, north = ("longitude", "latitude") if degrees else ("x", "y")
-            placed = rows.filled(east) | rows.filled(north)
-            unplaced += int((rows.filled("name") & ~placed).sum()) if "name" in rows.cells else 0
-            rows = rows.keep(placed)
-            x, y = rows.numbers(east), rows.numbers(north)
-            if degrees and not (possible := on_globe(x, y)).all():
-                i = int(possible.argmin())
-                raise rows.error(
-                    i, f"longitude {x[i]}, latitude {y[i]} is not on the globe; are they swapped?"
-                )
-            parts.append((x, y))
-            count += len(rows)
-            if count > MAX_SITES:
-                raise file_error(path, f"has more than the limit of {MAX_SITES:,} sites")
+    for rows in table_rows(path, columns):
+        has_degrees = {"longitude", "latitude"} <= rows.cells.keys()
+        has_metres = {"x_m", "y_m"} <= rows.cells.keys()
+        if not (has_degrees or has_metres):
+            raise file_error(path, "needs the columns x and y, or longitude and latitude, not one of each")
+        degrees = has_degrees and (prefer_degrees or not has_metres)
+        east, north = ("longitude", "latitude") if degrees else ("x", "y")
+        placed = rows.filled(east) | rows.filled(north)
+        unplaced += int((rows.filled("name") & ~placed).sum()) if "name" in rows.cells else 0
+        rows = rows.keep(placed)
+        x, y = rows.numbers(east), rows.numbers(north)
+        if degrees and not (possible := on_globe(x, y)).all():
+            i = int(possible.argmin())
+            raise rows.error(i, f"longitude {x[i]}, latitude {y[i]} is not on the globe; are they swapped?")
+        parts.append((x, y))
+        count += len(rows)
+        if count > MAX_SITES:
+            raise file_error(path, f"has more than the limit of {MAX_SITES:,} sites")
     if not count:
         raise file_error(path, "has no sites below its header")
     x, y = np.concatenate(parts, axis=1)

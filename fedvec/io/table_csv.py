@@ -12,38 +12,38 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from fedvec.io.columns import Columns, MissingColumns
-from fedvec.io.files import as_text, file_error
+from fedvec.io.files import count_lines, file_error, text_chunks
 from fedvec.io.rows import Rows
 
 MAX_LINE_CHARS = 1 << 21
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 1000
-BLOCK_CHARS = MAX_LINE_CHARS
+BLOCK_BYTES = MAX_LINE_CHARS
 """No larger, so that only a block's last line can be too long."""
 
+_CHUNK_BYTES = 1 << 17
 _TOTALS = re.compile(r'\W*(grand total|totals?|sum)[": ]*[;,\t|]', re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     line: int
     separator: str
     width: int
+    headings: list[str]
     found: dict[str, int]
 
 
+def csv_header(path: Path, stream: io.BufferedReader, columns: Columns) -> Header:
+    return _top(path, _blocks(text_chunks(path, stream, _CHUNK_BYTES)), columns)[0]
+
+
 def csv_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterator[Rows]:
-    with as_text(path, stream) as text:
-        yield from _batches(path, text, columns)
-
-
-def _batches(path: Path, text: io.TextIOWrapper, columns: Columns) -> Iterator[Rows]:
-    top = _read_block(path, text, 1, MAX_LINE_CHARS)
-    header = _find_header(path, top.split("\n", MAX_TITLE_LINES + 1)[: MAX_TITLE_LINES + 1], columns)
-    line = header.line + 1
-    block = "".join(top.split("\n", header.line)[header.line :]) or _read_block(path, text, line, BLOCK_CHARS)
-    numeric = columns.numeric
+    blocks = _blocks(text_chunks(path, stream, _CHUNK_BYTES))
+    header, block = _top(path, blocks, columns)
+    line, numeric = header.line + 1, columns.numeric
+    block = block or _next_block(path, blocks, line)
     while block:
         rows = _regular_rows(path, block, line, header, numeric)
         if rows is None and numeric:
@@ -52,25 +52,53 @@ def _batches(path: Path, text: io.TextIOWrapper, columns: Columns) -> Iterator[R
         if rows is not None:
             line += len(rows)
         else:
-            rows = _irregular_rows(path, block, line, header)
-            line += block.count("\n")
-        last_line = block.rstrip().rpartition("\n")[2] if len(block) < BLOCK_CHARS else ""
-        block = _read_block(path, text, line, BLOCK_CHARS)
+            rows = _irregular_rows(path, block.decode(), line, header)
+            line += count_lines(block)
+        last_line = block.rstrip().rpartition(b"\n")[2].decode() if len(block) < BLOCK_BYTES else ""
+        block = _next_block(path, blocks, line)
         if not block and len(rows) and _TOTALS.match(last_line):
             raise rows.error(len(rows) - 1, "looks like a row of totals; delete it, or give it another name")
         yield rows
 
 
-def _read_block(path: Path, text: io.TextIOWrapper, line: int, chars: int) -> str:
-    """Whole lines, of which the first has the number `line`."""
-    block = text.read(chars) + text.readline(MAX_LINE_CHARS)
-    if len(block) - block.rfind("\n", 0, -1) > MAX_LINE_CHARS:
-        line += block.count("\n", 0, -1)
+def _blocks(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Stretches of whole lines. A line that is too long is cut short, and ends its block."""
+    buffer = io.BytesIO()  # written over, since new memory for each block is slow
+    for chunk in chunks:
+        end = chunk.find(b"\n", max(BLOCK_BYTES - buffer.tell(), 0)) + 1
+        buffer.write(chunk[:end] or chunk)
+        if end or (buffer.tell() > BLOCK_BYTES + MAX_LINE_CHARS and _ends_in_long_line(_written(buffer))):
+            yield _written(buffer)
+            buffer.seek(0)
+            buffer.write(chunk[end or len(chunk) :])
+    yield _written(buffer)
+
+
+def _written(buffer: io.BytesIO) -> bytes:
+    return bytes(buffer.getbuffer()[: buffer.tell()])
+
+
+def _ends_in_long_line(block: bytes) -> bool:
+    return len(block[block.rfind(b"\n", 0, -1) + 1 :].decode()) >= MAX_LINE_CHARS
+
+
+def _next_block(path: Path, blocks: Iterator[bytes], line: int) -> bytes:
+    """Its first line has the number `line`. Empty at the file's end."""
+    block = next(blocks, b"")
+    if _ends_in_long_line(block):
+        line += count_lines(block[:-1])
         raise file_error(path, f"is longer than the limit of {MAX_LINE_CHARS:,} characters", f"line {line}")
     return block
 
 
-def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
+def _top(path: Path, blocks: Iterator[bytes], columns: Columns) -> tuple[Header, bytes]:
+    """The header, and what lies below it in the first block."""
+    lines = _next_block(path, blocks, 1).split(b"\n", MAX_TITLE_LINES + 1)
+    header = _find_header(path, [line.decode() for line in lines[: MAX_TITLE_LINES + 1]], columns)
+    return header, b"\n".join(lines[header.line :])
+
+
+def _find_header(path: Path, lines: list[str], columns: Columns) -> Header:
     """The first line that names every required column. Spaces are tried last, since titles have them too."""
     filled = [(number, line.strip(" ")) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
@@ -90,10 +118,10 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> _Header:
     if len(cells) > MAX_COLUMNS:
         raise file_error(path, f"has more than the limit of {MAX_COLUMNS:,} columns", f"line {number}")
     found = columns.require(path, cells, f"line {number}")
-    return _Header(number, separator, _width(cells), found)
+    return Header(number, separator, _width(cells), [cell.strip() for cell in cells], found)
 
 
-def _above_first_row(path: Path, filled: list[tuple[int, str]], columns: Columns) -> _Header:
+def _above_first_row(path: Path, filled: list[tuple[int, str]], columns: Columns) -> Header:
     """Where a header of `columns.order` would be: above the first line that mostly has numbers there."""
     found, lines = columns.require(path, columns.order), [(n, line) for n, line in filled if line[0] != "#"]
     for at, separator in chain(product(range(len(lines)), ";\t,|"), product(range(len(lines)), " ")):
@@ -107,7 +135,7 @@ def _above_first_row(path: Path, filled: list[tuple[int, str]], columns: Columns
             break
         header = _split(lines[at - 1][1], separator) if at else []
         width = max(len(columns.order), _width(cells), _width(header) * (len(header) == len(cells)))
-        return _Header(number - 1, separator, width, found)
+        return Header(number - 1, separator, width, list(columns.order), found)
     raise MissingColumns(str(file_error(path, f"has no row of the form {','.join(columns.order)}")))
 
 
@@ -124,37 +152,35 @@ def _width(cells: list[str]) -> int:
 
 
 def _regular_rows(
-    path: Path, block: str, line: int, header: _Header, numeric: tuple[str, ...]
+    path: Path, block: bytes, line: int, header: Header, numeric: tuple[str, ...]
 ) -> Rows | None:
     """The fast way, for a block in which every line is one full row, or empty. None for any other."""
-    quoted = '"' in block
-    odd_quotes = quoted and (block.count('"') % 2 or ' "' in block)
-    if odd_quotes or header.separator == " " or not block.endswith("\n"):
+    quoted = b'"' in block
+    odd_quotes = quoted and (block.count(b'"') % 2 or b' "' in block)
+    if odd_quotes or header.separator == " " or not block.endswith(b"\n"):
         return None
-    data = block.encode()
     names = [str(index) for index in range(header.width)]
     types = {names[at]: pa.float64() if name in numeric else pa.string() for name, at in header.found.items()}
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(data),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            pa.py_buffer(block),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             arrow_csv.ParseOptions(
                 delimiter=header.separator, quote_char='"' if quoted else False, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
                 include_columns=list(types), column_types=types, check_utf8=False, null_values=[""]
             ),
-            memory_pool=pa.system_memory_pool(),  # reuses one block's pages for the next
         )
     except pa.ArrowInvalid:
         return None
-    if not len(table) or (quoted and len(table) != block.count("\n")):
+    if not len(table) or (quoted and len(table) != count_lines(block)):
         return None
     cells = {name: table[names[index]].chunk(0) for name, index in header.found.items()}
     return Rows(path, cells, lambda row: f"line {line + row}", decimal_comma=header.separator == ";")
 
 
-def _irregular_rows(path: Path, block: str, line: int, header: _Header) -> Rows:
+def _irregular_rows(path: Path, block: str, line: int, header: Header) -> Rows:
     """Row by row, past empty lines, comments and spare separators, and with the line of every fault."""
     reader = csv.reader(io.StringIO(block), delimiter=header.separator, skipinitialspace=True, strict=True)
     records, lines = [], []

@@ -18,17 +18,20 @@ from fedvec.io.rows import Rows
 MAX_CELL_BYTES = 1000
 BATCH_ROWS = 1 << 16
 
+_TEXT_TYPES = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
 _PLAIN_TYPES = (
+    *_TEXT_TYPES,
     pa.types.is_integer,
     pa.types.is_floating,
     pa.types.is_decimal,
-    pa.types.is_string,
-    pa.types.is_large_string,
-    pa.types.is_string_view,
     pa.types.is_null,
     pa.types.is_timestamp,
     pa.types.is_date,
 )
+
+
+def is_parquet(head: bytes) -> bool:
+    return head.startswith(b"PAR1")
 
 
 def parquet_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterator[Rows]:
@@ -57,7 +60,7 @@ def _batches(path: Path, source: Path, columns: Columns) -> Iterator[Rows]:
         check_expansion(path, path.stat().st_size, sum(max(g.total_byte_size, g.num_rows) for g in groups))
         done = 0
         for batch in _record_batches(source, set(headings.values())):
-            cells = {name: _unpacked(path, heading, batch[heading]) for name, heading in headings.items()}
+            cells = {name: _checked(path, heading, batch[heading]) for name, heading in headings.items()}
             yield Rows(path, cells, partial(_place, done))
             done += len(batch)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -93,10 +96,12 @@ def _check_type(path: Path, field: pa.Field) -> None:
         raise file_error(path, f"column {field.name} holds {kind}, not numbers or text")
 
 
-def _unpacked(path: Path, heading: str, column: pa.Array) -> pa.Array:
+def _checked(path: Path, heading: str, column: pa.Array) -> pa.Array:
     column.validate(full=True)
-    if not pa.types.is_dictionary(column.type):
-        return column
-    if (pc.max(pc.binary_length(column.dictionary.cast(pa.string()))).as_py() or 0) > MAX_CELL_BYTES:
-        raise file_error(path, f"a value in column {heading} is over the limit of {MAX_CELL_BYTES:,} bytes")
-    return column.dictionary_decode()
+    values = column.dictionary if pa.types.is_dictionary(column.type) else column
+    if any(is_type(values.type) for is_type in _TEXT_TYPES):
+        longest = pc.max(pc.binary_length(values.cast(pa.large_string()))).as_py()
+        if (longest or 0) > MAX_CELL_BYTES:
+            cause = f"a value in column {heading} is over the limit of {MAX_CELL_BYTES:,} bytes"
+            raise file_error(path, cause)
+    return column

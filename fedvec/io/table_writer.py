@@ -1,10 +1,8 @@
 """Writes bare samples in the manner of the table that they came from."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +10,16 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from fedvec.io.files import as_text, open_bytes
+from fedvec.io.dates import MILLISECONDS
+from fedvec.io.files import open_bytes
 from fedvec.io.table import first_rows
-from fedvec.io.table_csv import MAX_LINE_CHARS, MAX_TITLE_LINES
+from fedvec.io.table_csv import csv_header
+from fedvec.io.table_parquet import is_parquet
 from fedvec.io.trace_tables import ANY_TRACE
 from fedvec.io.trace_writers import Fixes
 
-_SEPARATORS = ";\t,| "
 _ROWS_AT_ONCE = 1 << 16
 _EARLIEST_DATE_S = 1e8
-_MILLISECONDS = (1e11, 1e13)
 
 
 @dataclass(frozen=True)
@@ -42,17 +40,17 @@ class Manner:
 
 def manner_of(path: Path, order: Sequence[str], gps: bool) -> Manner:
     """For a table that has been read as a trace. `order` stands in for its header, unless it is empty."""
+    columns = replace(ANY_TRACE, order=tuple(order))
     with open_bytes(path) as stream:
-        if stream.peek().startswith(b"PAR1"):
+        if is_parquet(stream.peek()):
             source = path if stream.seekable() else pa.BufferReader(stream.read())
             separator, header = None, list(order) or pq.read_schema(source).names
         else:
-            with as_text(path, stream) as text:
-                lines = [text.readline(MAX_LINE_CHARS).strip(" \n") for _ in range(MAX_TITLE_LINES + 2)]
-            separator, header = _separator_and_header(lines, order)
+            top = csv_header(path, stream, columns)
+            separator, header = top.separator, top.headings
     found = ANY_TRACE.match(header)
     x, y = ("lon", "lat") if gps else ("east", "north")
-    rows = first_rows(path, replace(ANY_TRACE, order=tuple(order)))
+    rows = first_rows(path, columns)
     assert rows is not None
     first_time = next(filter(None, rows.cells["time"].slice(0, 100).to_pylist()), 0)
     places = {"time": found["time"], "id": found["id"], "x": found[x], "y": found[y]}
@@ -79,26 +77,15 @@ def table_bytes(fixes: Fixes, manner: Manner) -> Iterator[bytes]:
         yield sink.getvalue().to_pybytes()
 
 
-def _separator_and_header(lines: list[str], order: Sequence[str]) -> tuple[str, list[str]]:
-    rows = [line for line in lines if line and not line.startswith("#")][-1:] if order else lines
-    for separator, line in product(_SEPARATORS, rows):
-        cells = [
-            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-        if len(cells) >= len(order) if order else not ANY_TRACE.missing(ANY_TRACE.match(cells)):
-            return separator, list(order) or cells
-    return ",", list(order)
-
-
 def _times(fixes: Fixes, manner: Manner) -> pa.Array:
     """Seconds and milliseconds stay so. Dates become YYYY-MM-DD HH:MM:SS, in UTC if they had a zone."""
     try:
         first = float(str(manner.first_time).replace(",", "."))
     except ValueError:
         first = np.inf
-    if fixes.time_s[0] < _EARLIEST_DATE_S or first < _MILLISECONDS[0]:
+    if fixes.time_s[0] < _EARLIEST_DATE_S or first < MILLISECONDS[0]:
         return _plain(fixes.time_s, manner)
-    if first < _MILLISECONDS[1]:
+    if first < MILLISECONDS[1]:
         return _plain((fixes.time_s * 1e3).round(3), manner)
     stamps = (fixes.time_s * 1e6).round().astype("datetime64[us]")
     if manner.separator is None:

@@ -7,19 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedvec.errors import InputError
-from fedvec.io import files
+from fedvec.io import files, table_csv
 from fedvec.io.columns import Columns
-from fedvec.io.table import read_table
+from fedvec.io.table import table_rows
 
 COLUMNS = Columns({"name": ("name",), "x": ("x",)})
 
 
 def read(path):
     found = []
-    with files.open_bytes(path) as stream:
-        for rows in read_table(path, stream, COLUMNS):
-            rows = rows.keep(rows.filled("name"))
-            found += zip(rows.text("name").to_pylist(), rows.numbers("x"), strict=True)
+    for rows in table_rows(path, COLUMNS):
+        rows = rows.keep(rows.filled("name"))
+        found += zip(rows.text("name").to_pylist(), rows.numbers("x"), strict=True)
     return found
 
 
@@ -59,6 +58,20 @@ def test_lines_are_counted_across_blocks(save):
         read(save(f"title\nname,x,z\n{good}\n{good}b,far,\n"))
 
 
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\xef\xbb\xbf", b"\xc3", b"\xa9"])), st.integers(1, 5))
+def test_chunks_hold_what_python_decodes(save, pieces, size):
+    path = save(b"".join([*pieces, b"z"]))
+    with files.open_bytes(path) as stream:
+        text = "".join(chunk.decode() for chunk in files.text_chunks(path, stream, size))
+    assert text == path.read_text("utf-8-sig", "backslashreplace")
+
+
+def test_a_line_is_measured_in_characters(save):
+    name = "車" * (table_csv.MAX_LINE_CHARS - 10)
+    assert read(save(f"name,x\n{name},1\nb,2\n")) == [(name, 1), ("b", 2)]
+
+
 REFUSED = {
     "empty": (b"", "empty"),
     "blank": (b"\xef\xbb\xbf\r\n \r\n", "empty"),
@@ -76,6 +89,7 @@ REFUSED = {
     "two marks": ("name;x\na;1.5\nb;2,5\n", "line 3: x is '2,5'"),
     "totals": ("name,x\na,1\nb,2\nTotal,3\n", "line 4: .*totals"),
     "long line": ("name,x\na,1\n" + "b" * 3_000_000, "line 3: is longer than the limit"),
+    "endless line": ("name,x\na,1\n" + "b" * 9_000_000 + ",1\n", "line 3: is longer than the limit"),
     "wide": ("name,x" + ",z" * 2000, "limit of 1,000 columns"),
 }
 
@@ -116,7 +130,13 @@ def test_parquet_refusals(tmp_path, columns, cause):
 
 
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
-def test_parquet_text_encodings(tmp_path, encoding):
-    table = pa.table({"name": ["a", "b"], "x": [1, 2]})
-    pq.write_table(table, tmp_path / "t.parquet", use_dictionary=False, column_encoding={"name": encoding})
-    assert read(tmp_path / "t.parquet") == [("a", 1), ("b", 2)]
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+def test_parquet_text_encodings(tmp_path, encoding, kind):
+    def read_back(*names):
+        table = pa.table({"name": pa.array(names, kind), "x": [1, 2]})
+        pq.write_table(table, tmp_path / "t", use_dictionary=False, column_encoding={"name": encoding})
+        return read(tmp_path / "t")
+
+    assert read_back("a", "b" * 1000) == [("a", 1), ("b" * 1000, 2)]
+    with pytest.raises(InputError, match="column name is over the limit of 1,000 bytes"):
+        read_back("a", "b" * 1001)
