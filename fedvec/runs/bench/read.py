@@ -1,9 +1,10 @@
 """Reading one SUMO trace as XML, CSV and Parquet, against sumolib's fast parser on the XML.
 
-fedvec checks, sorts and keeps every sample; sumolib only yields their strings. Each side runs once, in a
-process of its own, and its imports are not timed.
+fedvec checks, sorts and keeps every sample; sumolib only yields their strings. The sides take turns, each
+in a new process whose imports are not timed, and the least time of each counts.
 """
 
+import math
 import multiprocessing
 import os
 import tempfile
@@ -28,6 +29,7 @@ PEERS = {"sumolib": ["sumolib==1.28.0"]}
 
 XML_BYTES = 1_000_000_000
 MOST_MEMORY_BYTES = 1_000_000_000
+TURNS = 3
 FLOORS = {"xml": 1.0, "csv": 5.0, "parquet": 5.0}
 AT_ONCE, JOURNEY_STEPS, STEPS_A_BATCH = 1000, 300, 50
 
@@ -37,24 +39,25 @@ def rows() -> Iterator[Row]:
         files = {form: Path(folder, f"fcd.{form}") for form in FLOORS}
         samples = write_traces(files, XML_BYTES)
         script = Path(__file__).with_name("peers") / "sumolib_fcd.py"
-        theirs = run_peer("sumolib", PEERS["sumolib"], script, files["xml"])
+        cpu_s: dict[str, float] = dict.fromkeys(["sumolib", *files], math.inf)
+        peak_bytes = dict.fromkeys(files, 0)
+        for _ in range(TURNS):
+            theirs = run_peer("sumolib", PEERS["sumolib"], script, files["xml"])
+            cpu_s["sumolib"] = min(cpu_s["sumolib"], theirs["cpu_s"])
+            for form, path in files.items():
+                read, took_s, took_bytes = _read_apart(path)
+                if not read == theirs["samples"] == samples:
+                    raise RunError(
+                        f"Of {samples} samples, fedvec read {read} and sumolib {theirs['samples']}."
+                    )
+                if took_bytes > MOST_MEMORY_BYTES:
+                    raise RunError(f"Reading the {form} trace took {took_bytes / 1e6:,.0f} MB of memory.")
+                cpu_s[form], peak_bytes[form] = min(cpu_s[form], took_s), max(peak_bytes[form], took_bytes)
         for form, path in files.items():
-            read, cpu_s, peak_bytes = _read_apart(path)
-            if not read == theirs["samples"] == samples:
-                raise RunError(f"Of {samples} samples, fedvec read {read} and sumolib {theirs['samples']}.")
-            if peak_bytes > MOST_MEMORY_BYTES:
-                raise RunError(f"Reading the {form} trace took {peak_bytes / 1e6:,.0f} MB of memory.")
             size = f"{path.stat().st_size / 1e6:,.0f} MB of {form}"
-            work = f"{samples:,} samples in {size}, at a peak of {peak_bytes / 1e6:,.0f} MB"
-            yield Row(
-                "read",
-                "sumolib",
-                work,
-                "samples/CPU-s",
-                samples / cpu_s,
-                samples / theirs["cpu_s"],
-                FLOORS[form],
-            )
+            work = f"{samples:,} samples in {size}, at a peak of {peak_bytes[form] / 1e6:,.0f} MB"
+            ours, yardstick = samples / cpu_s[form], samples / cpu_s["sumolib"]
+            yield Row("read", "sumolib", work, "samples/CPU-s", ours, yardstick, FLOORS[form])
 
 
 def write_traces(files: dict[str, Path], xml_bytes: int) -> int:
