@@ -1,16 +1,14 @@
-"""One model's part of a round: who is asked, whose updates arrive, and what Flower makes of them."""
+"""One model's part of a round: whose updates arrive, and what Flower makes of them."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flwr.app import Message
 
 from fedvec.arrays import Floats, Ints, Records
 from fedvec.config import Config, Kind, Ppo
-from fedvec.federation import selection
 from fedvec.federation.edge import Terms, Updates
 from fedvec.federation.robust import ROBUST
 from fedvec.federation.server import Server
@@ -18,19 +16,15 @@ from fedvec.federation.updates import update_bits
 from fedvec.runtime import transit
 from fedvec.runtime.budget import Budget, learning_of, selects
 from fedvec.runtime.cohort import Job, Trained
+from fedvec.runtime.invitations import Call, Inviter, State
 from fedvec.runtime.personal import personal_weights, weights_of
 from fedvec.runtime.roster import Roster, by_owner
-from fedvec.runtime.secrets import noise_source
 from fedvec.world.draws import Purpose, uniforms
 from fedvec.world.layout import Layout
 from fedvec.world.movement import Replay
 from fedvec.world.parcels import PARCEL, Errand
 from fedvec.world.records import DONE, LOST
 
-State = dict[str, Any]
-"""A model's arrays: the server's, and whatever selection, personal weights and updates in transit need."""
-Call = Callable[[str, Mapping[int, Sequence[Any]]], dict[int, Any]]
-_TRUST_FADING = 0.3
 _ROUNDING_S = 1e-7
 """Keeps a deadline at the very end of a round inside that round."""
 
@@ -50,25 +44,24 @@ class Course:
         self._config, self._roster, self._kind, self._budget, self._call = config, roster, kind, budget, call
         self._federation, self._learning = config.federation, learning_of(config, kind)
         self._selects, self._agents = selects(config, kind), np.arange(len(roster.cohort_of[kind]))
-        self._rule = selection.selection_rule(config.selection) if self._selects else None
-        self._secret = noise_source(config, "selection")
-        self._flat, self._buffered = (
-            config.federation.topology == "flat",
-            self._selects and config.federation.mode == "async",
-        )
+        self._flat = config.federation.topology == "flat"
+        self._buffered = self._selects and config.federation.mode == "async"
         self.on_air = self._selects and config.federation.radio
         self._homes = None if kind == "vehicle" and not roster.at_edge else self._agents
         if kind != "vehicle":
             self._homes = layout.home_rsu[layout.nodes(kind)]
         self._served = self._public_weights(layout)
+        self._inviter = (
+            Inviter(config, len(self._agents), self._served.sum(), call) if self._selects else None
+        )
 
     def start(self, weights: Floats) -> State:
         state: State = {"weights": weights.copy()}
         personal = personal_weights(self._config, self._kind, len(weights))
         if len(personal):
             state |= {"personal": personal, "own": np.tile(weights[personal], (len(self._agents), 1))}
-        if self._rule:
-            state |= {"trust": np.ones(len(self._agents)), "last_used": np.full(len(self._agents), -1)}
+        if self._inviter:
+            state |= self._inviter.blank_record()
         return state | (transit.empty(len(weights)) if self._buffered else {})
 
     def errand(self, state: State, vehicles: Ints) -> Errand:
@@ -89,29 +82,17 @@ class Course:
 
     def invite(self, state: State, round: int, hosts: Ints, present: Ints) -> Ints:
         """The agents that are asked for an update, in order."""
-        if not self._selects:
+        if not self._inviter:
             return self._agents
         free = np.setdiff1d(present, state["transit_agent"]) if self._buffered else present
-        if self._config.selection == "poisson":
-            drawn = self._secret.uniforms(np.array([0]), round, 0, len(self._agents))[0]
-            return free[drawn[free] < self._federation.share]
-        return (
-            selection.select(self._rule, self._candidates(state, round, hosts, free)) if self._rule else free
-        )
+        return self._inviter.invite(state, round, hosts, self.errand(state, free))
 
     def conclude(
         self, state: State, round: int, hosts: Ints, invited: Ints, edges: Ints, parcels: Records
     ) -> Concluded:
         """`edges` is each vehicle's nearest RSU. `parcels` are the updates whose journey has ended."""
         state, edges = dict(state), edges if self._homes is None else self._homes
-        if not self.on_air:
-            parcels = np.zeros(len(invited), PARCEL)
-            parcels["vehicle"], parcels["edge"], parcels["bits"] = (
-                invited,
-                edges[invited],
-                self.errand(state, invited).bits,
-            )
-        parcels = self._with_losses(parcels, round)
+        parcels = self._with_losses(parcels if self.on_air else self._wired(state, invited, edges), round)
         arrived = parcels[parcels["outcome"] == DONE]
         agents, edges = (invited, invited) if self._buffered else (arrived["vehicle"], arrived["edge"])
         job = self._job(state, round, agents, agents if self._flat else edges)
@@ -132,10 +113,9 @@ class Course:
         if "own" in state:
             state["own"] = state["own"].copy()
             state["own"][order] = np.concatenate([part.own for part in trained.values()])
-        if self._rule:
-            self._keep_record(
-                state, round, parcels, order, np.concatenate([part.lengths for part in trained.values()])
-            )
+        if self._inviter:
+            lengths = np.concatenate([part.lengths for part in trained.values()])
+            state |= self._inviter.record(state, round, parcels, order, lengths)
         sigma = 0.0 if job.secure else self._budget.noise_multiplier * job.clip
         if (used or sigma) and self._federation.strategy != "none":  # silence would give a secret sample away
             state |= self._aggregate(state, Terms(self._served, round, sigma), hosts, updates)
@@ -144,11 +124,8 @@ class Course:
         )
 
     def _job(self, state: State, round: int, agents: Ints, edges: Ints) -> Job:
-        learning, privacy, rounds = (
-            self._learning,
-            self._config.privacy,
-            min(self._config.rounds, self._budget.rounds),
-        )
+        learning, privacy = self._learning, self._config.privacy
+        rounds = min(self._config.rounds, self._budget.rounds)
         rate = learning.rate * (1 - (1 - learning.final_rate_share) * round / max(rounds - 1, 1))
         return Job(
             *(weights_of(state), agents, edges, round, rate, state.get("personal", np.zeros(0, int))),
@@ -175,47 +152,19 @@ class Course:
         server.aggregate(terms.round + 1)
         return server.state()
 
+    def _wired(self, state: State, senders: Ints, edges: Ints) -> Records:
+        """Updates that cross no radio, and so all arrive."""
+        parcels = np.zeros(len(senders), PARCEL)
+        parcels["vehicle"], parcels["edge"] = senders, edges[senders]
+        parcels["bits"] = self.errand(state, senders).bits
+        return parcels
+
     def _with_losses(self, parcels: Records, round: int) -> Records:
         parcels = parcels[parcels["vehicle"].argsort(kind="stable")]
         if self._selects and self._federation.loss_share:
             luck = uniforms(self._config.seed, Purpose.LOSS, parcels["vehicle"], round, 1)[:, 0]
             parcels["outcome"][luck < self._federation.loss_share] = LOST
         return parcels
-
-    def _candidates(self, state: State, round: int, hosts: Ints, free: Ints) -> selection.Candidates:
-        seen = np.concatenate(
-            list(self._call("prospects", dict.fromkeys(self._roster.districts, ())).values())
-        )
-        seen = seen[seen["vehicle"].argsort()]
-        seen, errand, loss = seen[np.isin(seen["vehicle"], free)], self.errand(state, free), None
-        if selection.needs_loss(self._config.selection):
-            loss, shares = np.zeros(len(free)), dict(by_owner(hosts[free]))
-            asked = {host: (weights_of(state), free[rows], round) for host, rows in shares.items()}
-            for host, own in self._call("losses", asked).items():
-                loss[shares[host]] = own
-        return selection.Candidates(
-            *(free, seen["dwell_s"], seen["rate_bps"], seen["hz"]),
-            upload_s=seen["wait_s"]
-            + errand.cycles / seen["hz"]
-            + errand.bits / np.maximum(seen["rate_bps"], 1e-9),
-            staleness=round - state["last_used"][free],
-            trust=state["trust"][free],
-            luck=uniforms(self._config.seed, Purpose.SELECTION, free, round, 1)[:, 0],
-            loss=loss,
-            wanted=math.ceil(self._served.sum() - 1e-3),
-            deadline_s=errand.deadline_s,
-        )
-
-    def _keep_record(
-        self, state: State, round: int, parcels: Records, trained: Ints, lengths: Floats
-    ) -> None:
-        """An update is sound if it arrives, and is finite and at most three times as long as most."""
-        usual = np.median(np.nan_to_num(lengths, nan=np.inf)) if len(lengths) else 0
-        vehicles, arrived = parcels["vehicle"], parcels["outcome"] == DONE
-        sound = arrived & ~np.isin(vehicles, trained[~(lengths <= 3 * usual)])
-        state["trust"], state["last_used"] = state["trust"].copy(), state["last_used"].copy()
-        state["trust"][vehicles] += _TRUST_FADING * (sound - state["trust"][vehicles])
-        state["last_used"][vehicles[arrived]] = round
 
     def _public_weights(self, layout: Layout) -> Floats:
         """The updates that each Flower client expects. Vehicles move, so edge nodes count equal shares."""

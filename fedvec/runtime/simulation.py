@@ -15,9 +15,10 @@ from fedvec.methods.lineup import Lineup, own_lineup
 from fedvec.privacy.ledger import Ledger
 from fedvec.runtime import transit
 from fedvec.runtime.budget import Budget
-from fedvec.runtime.course import Course, State
+from fedvec.runtime.course import Course
 from fedvec.runtime.crew import Crew, Lost, Usage
 from fedvec.runtime.district import Played, listeners
+from fedvec.runtime.invitations import State
 from fedvec.runtime.letters import Stage
 from fedvec.runtime.personal import weights_of
 from fedvec.runtime.roster import Role
