@@ -75,7 +75,8 @@ def test_always_local_is_the_local_rule_in_every_adapter():
     one, total, ended = single_env("city", keys, slots=30), 0.0, False
     vehicle = one.reset(seed=3)[1]["vehicle"]
     while not ended:
-        _, reward, _, ended, _ = one.step(0)
+        _, reward, _, ended, info = one.step(0)
+        assert one.action_masks().tolist() == info["action_mask"].tolist()
         total += reward
     assert total == pytest.approx(returns[f"vehicle_{vehicle}"])
 
