@@ -55,6 +55,7 @@ def csv_rows(path: Path, stream: io.BufferedReader, columns: Columns) -> Iterato
             rows = _irregular_rows(path, block.decode(), line, header)
             line += count_lines(block)
         last_line = block.rstrip().rpartition(b"\n")[2].decode() if len(block) < BLOCK_BYTES else ""
+        del block  # so that the next can take its memory
         block = _next_block(path, blocks, line)
         if not block and len(rows) and _TOTALS.match(last_line):
             raise rows.error(len(rows) - 1, "looks like a row of totals; delete it, or give it another name")
@@ -75,7 +76,9 @@ def _blocks(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _written(buffer: io.BytesIO) -> bytes:
-    return bytes(buffer.getbuffer()[: buffer.tell()])
+    """With no copy, unless the buffer is written to while the result is still held."""
+    buffer.truncate()
+    return buffer.getvalue()
 
 
 def _ends_in_long_line(block: bytes) -> bool:
