@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ["OMP_NUM_THREADS"] = "1"  # two test processes share two cores, and idle threads spin
 
 SMALL = {
     "rounds": 3,

@@ -77,7 +77,7 @@ def train(message: Message, context: Context) -> Message:
 def opened(config: Config) -> Ledger:
     """An empty ledger, with the least noise that lasts all the rounds."""
     settings, privacy = config.learning.task, config.privacy
-    delta = privacy.delta or accounting.default_delta(count_examples(config))
+    delta = accounting.delta_for(privacy, count_examples(config))
 
     def ledger(sigma: float) -> Ledger:
         return Ledger(

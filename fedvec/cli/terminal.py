@@ -11,11 +11,11 @@ from rich import box, progress
 from rich.console import Console
 from rich.text import Text
 
-from fedvec.runs.bench.measure import Row
 from fedvec.runs.tables import Table, tables
 from fedvec.runs.watcher import Watcher
 
 if TYPE_CHECKING:
+    from fedvec.runs.bench.measure import Row
     from fedvec.runs.folder import Run
 
 _LOG_EVERY_S = 10.0
@@ -80,7 +80,7 @@ def show_results(summary: Mapping[str, Any], as_json: bool) -> None:
     show(summary, tables(summary), as_json)
 
 
-def show_bench(rows: Sequence[Row], as_json: bool) -> None:
+def show_bench(rows: Sequence["Row"], as_json: bool) -> None:
     columns = ["name", "yardstick", "fedvec", "yardstick's", "unit", "ratio", "floor", ""]
     cells = [
         [

@@ -104,6 +104,12 @@ class Config(Section):
         return math.ceil(max(self.tasks.deadline_s[1], self.groups.deadline_s[1]) / self.time.slot_s)
 
     @property
+    def data_files(self) -> dict[str, Path]:
+        """The user's trace and sites, if given, by their keys."""
+        paths = {"mobility.trace": self.mobility.trace, "sites": self.sites}
+        return {key: path for key, path in paths.items() if path}
+
+    @property
     def selection(self) -> str:
         return self.federation.selection or ("poisson" if self.privacy.unit == "vehicle" else "all")
 

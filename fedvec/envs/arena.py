@@ -1,19 +1,20 @@
 """Episodes of one world, as arrays: what all the adapters share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedvec.arrays import Bools, Floats, Ints, Records
-from fedvec.config import KINDS, Kind, plugins
+from fedvec.arrays import Bools, Floats, Ints
+from fedvec.config import KINDS, Kind
 from fedvec.config.loading import Overrides, load_config, parse, read_keys, with_overrides
 from fedvec.envs.spaces import controls
 from fedvec.errors import InputError
 from fedvec.market.rules import market_rule
 from fedvec.methods.catalog import is_learned, make_rule
+from fedvec.methods.reward import own_reward
 from fedvec.methods.routing import router
 from fedvec.methods.rules import RULES, Constants, Rule, Situation, local
 from fedvec.runtime.coordinator import deal
@@ -53,9 +54,7 @@ class Arena:
         self.first_seed = config.seed if "seed" in read_keys(scenario) | parse(overrides) else None
         """For a first `reset` that has no seed of its own."""
         self._rule_names = {kind: self._rule_name(kind) for kind in KINDS}
-        self._reward = (
-            plugins.load("methods.reward", config.methods.reward) if config.methods.reward else None
-        )
+        self._reward = own_reward(self.config)
         self._market_rule, self._constants = market_rule(config.market.rule), Constants()
         self.over = True
         self.figures: dict[str, float] = {}
@@ -168,15 +167,8 @@ class Arena:
             if kind == "vehicle":
                 self._unsettled -= np.bincount(agents, minlength=len(earned))
                 if self._reward and len(agents):
-                    amounts[:] = self._own_rewards(self._reward, rewards[own])
+                    amounts[:] = self._reward(rewards[own])
             earned += np.bincount(agents, amounts, len(earned))
-
-    def _own_rewards(self, reward: Callable[[Any], Any], outcomes: Records) -> Floats:
-        amounts = np.asarray(reward(outcomes.view(np.recarray)))
-        if amounts.shape != outcomes.shape or not np.isfinite(amounts).all():
-            name = self.config.methods.reward
-            raise InputError(f"methods.reward={name} must give a finite number for each task")
-        return amounts
 
     def _finish(self) -> None:
         world = self.world

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from fedvec.arrays import Bools, Floats
+from fedvec.arrays import Floats
 from fedvec.config import Config, Kind
 from fedvec.errors import InputError
-from fedvec.methods.options import OPTIONS, option_count
-from fedvec.world.observations import FLIGHT, MORE, OWN, PARTNER, SERVER, Partner, Server, Target, features
+from fedvec.methods.options import OPTIONS, option_count, targets_in_reach
+from fedvec.world.observations import FLIGHT, PARTNER, Partner, Target, features
 from fedvec.world.records import NOBODY
 
 _TARGET_OF = OPTIONS[:, 0].astype(np.intp)
@@ -57,20 +57,16 @@ def controls(config: Config, kind: Kind, continuous: bool) -> Controls:
 
 def option_masks(obs: Floats) -> np.ndarray:
     """1 for the options in reach. [vehicles, columns] -> int8 [vehicles, options]."""
-    return _in_reach(obs).take(_TARGET_OF[: option_count(obs.shape[1])], axis=1).view(np.int8)
+    return targets_in_reach(obs).take(_TARGET_OF[: option_count(obs.shape[1])], axis=1).view(np.int8)
 
 
 def _unit_box(size: int) -> Box:
     return Box(-1, 1, (size,), np.float32)
 
 
-def _in_reach(obs: Floats) -> Bools:
-    return np.column_stack([np.ones(len(obs), bool), obs[:, OWN + Server.GHZ : MORE : SERVER] > 0])
-
-
 def _place_and_split(actions: Floats, obs: Floats) -> Floats:
     """A score for each place, of which the best in reach wins, and then the share that stays on board."""
-    target = np.where(_in_reach(obs), actions[:, :-1], -np.inf).argmax(axis=1)
+    target = np.where(targets_in_reach(obs), actions[:, :-1], -np.inf).argmax(axis=1)
     return np.column_stack([target, np.where(target == Target.LOCAL, 1, (actions[:, -1] + 1) / 2)])
 
 

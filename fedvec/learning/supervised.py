@@ -14,7 +14,7 @@ from fedvec.errors import InputError
 from fedvec.learning.example_gradients import ClippedGradients, check_private, converted
 from fedvec.learning.partitions import deal
 from fedvec.learning.task_data import Examples, load_examples
-from fedvec.privacy.accounting import default_delta
+from fedvec.privacy.accounting import delta_for
 from fedvec.privacy.local import perturb_points
 from fedvec.privacy.noise import NoiseSource, Protection
 
@@ -194,7 +194,7 @@ def _errors(outputs: Tensor, labels: Tensor) -> Tensor:
 def _perturbed(examples: Examples, config: Config, noise: NoiseSource, part: int) -> Examples:
     """Each cloud noised alone. The ticks are negative, so that no round of training shares their noise."""
     privacy = config.privacy
-    epsilon, delta = privacy.point_epsilon, privacy.delta or default_delta(units=1)
+    epsilon, delta = privacy.point_epsilon, delta_for(privacy)
     assert epsilon is not None
 
     def perturb(index: int, cloud: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedvec.arrays import Floats, Record
+from fedvec.arrays import Bools, Floats, Record
 from fedvec.kernel import in_place_kernel
 from fedvec.world.observations import MORE, OWN, SERVER, More, Own, Server, Target
 
@@ -72,3 +72,8 @@ def off_board(
 def both_parts_s(s: Record, local_s: float, ready_s: float, work_s: float) -> float:
     """When a split task ends. The part that leaves is at a free core by `ready_s`, and may need the other."""
     return max(local_s, ready_s) + work_s if s.tasks.dependent else max(local_s, ready_s + work_s)
+
+
+def targets_in_reach(obs: Floats) -> Bools:
+    """[rows, a vehicle's columns] -> [rows, targets], on board first."""
+    return np.column_stack([np.ones(len(obs), bool), obs[:, OWN + Server.GHZ : MORE : SERVER] > 0])

@@ -18,15 +18,14 @@ from fedvec.methods.options import (
     on_board,
     option_count,
     priority,
+    targets_in_reach,
 )
 from fedvec.world.observations import (
     ACT_DEFAULTS,
     FLIGHT,
     MORE,
-    OWN,
     PARTNER,
     PAST,
-    SERVER,
     Act,
     Buyer,
     Flight,
@@ -86,14 +85,9 @@ def _widened(now: Situation, actions: Floats, cores: float = 1.0, changes: Bools
     return wide
 
 
-def _in_reach(now: Situation) -> Bools:
-    """[rows, targets]."""
-    return np.column_stack([np.ones(len(now.obs), bool), now.obs[:, OWN + Server.GHZ : MORE : SERVER] > 0])
-
-
 def _whole_to(now: Situation, target: Target) -> Floats:
     """Or on board, if no such server is shown."""
-    shown = _in_reach(now)[:, target : target + 1].any(axis=1, keepdims=True)
+    shown = targets_in_reach(now.obs)[:, target : target + 1].any(axis=1, keepdims=True)
     return np.where(shown, np.array([target, 0], np.float32), OPTIONS[0])
 
 
@@ -102,7 +96,7 @@ def local(now: Situation) -> Floats:
 
 
 def edge(now: Situation) -> Floats:
-    """COPP-DDPG's baseline OT-MEC."""
+    """COPP-DDPG's baseline OT-RSU."""
     return _widened(now, _whole_to(now, Target.NEAREST_RSU), now.constants.cores)
 
 
@@ -113,7 +107,7 @@ def peer(now: Situation) -> Floats:
 
 def random_target(now: Situation) -> Floats:
     """The whole task to any one place in reach, the vehicle included."""
-    reach, actions = _in_reach(now), _same(now, 0, 0)
+    reach, actions = targets_in_reach(now.obs), _same(now, 0, 0)
     draws = now.draw(reach.shape[1] + 1)
     actions[:, 0] = (draws[:, :-1] * reach).argmax(axis=1)
     return _widened(now, actions, changes=draws[:, -1] < 0.5)

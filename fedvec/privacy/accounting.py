@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from scipy.special import log_ndtr
 
+from fedvec.config import Privacy
+
 _MOST_SAMPLED_MU = 1000.0
 """Beyond this no ε means anything, and the accountant's grid would not fit in memory."""
 
@@ -37,9 +39,9 @@ class Event(NamedTuple):
         return self.steps / variance if variance else math.inf
 
 
-def default_delta(units: int) -> float:
-    """1e-5, or a tenth of one over the number of protected units where that is smaller."""
-    return min(1e-5, 0.1 / max(units, 1))
+def delta_for(privacy: Privacy, units: int = 1) -> float:
+    """The δ that was asked for. Else 1e-5, or a tenth of one over the protected units if that is smaller."""
+    return privacy.delta or min(1e-5, 0.1 / max(units, 1))
 
 
 def epsilon(events: Iterable[tuple[float, int] | Event], delta: float) -> float:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from fedvec.arrays import Records
 from fedvec.config import KINDS
 from fedvec.runs.files import replace_file
-from fedvec.runs.folder import CLIENTS, TASKS
+from fedvec.runs.folder import CLIENTS, TASKS, whole_lines
 
 _OUTCOMES = ("done", "late", "lost")
 
@@ -49,8 +49,6 @@ def append_clients(folder: Path, round: int, parcels: Records) -> None:
 def keep_clients(folder: Path, rounds: int) -> None:
     """Without the rows of later rounds, or one that a crash cut short."""
     if (path := folder / CLIENTS).exists():
-        lines = [line for line in path.read_text().splitlines(keepends=True) if line.endswith("\n")]
-        replace_file(
-            path,
-            "".join(lines[:1] + [line for line in lines[1:] if int(line.split(",")[0]) <= rounds]).encode(),
-        )
+        lines = whole_lines(path)
+        kept = lines[:1] + [line for line in lines[1:] if int(line.split(",")[0]) <= rounds]
+        replace_file(path, "".join(kept).encode())

@@ -46,13 +46,8 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
-        path = self.folder / SUMMARY
-        try:
+        with self._reading(SUMMARY, f" `fedvec resume {self.folder}` writes it.") as path:
             summary = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot read {path}: {error}. `fedvec resume {self.folder}` writes it."
-            ) from None
         if summary["format"] > FORMAT:
             raise InputError(
                 f"{path} has format {summary['format']}; this fedvec reads up to {FORMAT}. Upgrade it."
@@ -62,8 +57,9 @@ class Run:
     @property
     def metrics(self) -> dict[str, Floats]:
         """Each column of `metrics.csv`, with a value for each finished round."""
-        rows = list(csv.DictReader(_whole_lines(self.folder / METRICS)))
-        return {name: np.array([row[name] for row in rows], float) for name in (rows[0] if rows else ())}
+        with self._reading(METRICS) as path:
+            rows = list(csv.DictReader(whole_lines(path)))
+            return {name: np.array([float(row[name]) for row in rows]) for name in (rows[0] if rows else ())}
 
     @property
     def models(self) -> dict[Kind, dict[str, Floats]]:
@@ -80,7 +76,8 @@ class Run:
     @property
     def scenes(self) -> dict[str, Any]:
         """What the report draws beside the curves. Empty until the run has finished."""
-        return json.loads((self.folder / SCENES).read_bytes()) if (self.folder / SCENES).exists() else {}
+        with self._reading(SCENES, f" `fedvec resume {self.folder}` writes it.") as path:
+            return json.loads(path.read_bytes()) if path.exists() else {}
 
     @property
     def tasks(self) -> "pa.Table":
@@ -105,6 +102,13 @@ class Run:
             torch.from_numpy(flat_weights(model, models[kind])), model.parameters()
         )
         return model.eval()
+
+    @contextmanager
+    def _reading(self, name: str, remedy: str = "") -> Iterator[Path]:
+        try:
+            yield self.folder / name
+        except (OSError, ValueError, TypeError, csv.Error) as error:
+            raise InputError(f"Cannot read {self.folder / name}: {error}.{remedy}") from None
 
 
 def load(folder: str | Path) -> Run:
@@ -175,10 +179,10 @@ def append_row(folder: Path, row: Mapping[str, float]) -> None:
 
 def keep_rows(folder: Path, rounds: int) -> None:
     """Cut `metrics.csv` to its first `rounds` rows."""
-    replace_file(folder / METRICS, "".join(_whole_lines(folder / METRICS)[: rounds + 1]).encode())
+    replace_file(folder / METRICS, "".join(whole_lines(folder / METRICS)[: rounds + 1]).encode())
 
 
-def _whole_lines(path: Path) -> list[str]:
+def whole_lines(path: Path) -> list[str]:
     """Without a last line that a crash cut short."""
     lines = path.read_text().splitlines(keepends=True) if path.exists() else []
     return [line for line in lines if line.endswith("\n")]

@@ -6,14 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 from fedvec.config import KINDS, Config, Kind, plugins
-from fedvec.privacy.accounting import epsilon, noise_multiplier
+from fedvec.privacy.accounting import delta_for, epsilon, noise_multiplier
 from fedvec.privacy.ledger import Ledger
 from fedvec.runs.checkpoint import Checkpoint
 from fedvec.runs.folder import FORMAT
 from fedvec.runtime.budget import home_of, selects
 from fedvec.runtime.crew import Usage
 from fedvec.runtime.roster import Role
-from fedvec.runtime.secrets import LOCAL_DELTA
 from fedvec.runtime.simulation import Progress
 from fedvec.world.layout import Layout
 from fedvec.world.movement import Replay
@@ -24,10 +23,9 @@ _ROLES: tuple[Role, ...] = (*KINDS, "district", "coordinator")
 
 def input_hashes(config: Config) -> dict[str, str]:
     hashes = {}
-    for key, path in ("mobility.trace", config.mobility.trace), ("sites", config.sites):
-        if path:
-            with path.open("rb") as file:
-                hashes[key] = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+    for key, path in config.data_files.items():
+        with path.open("rb") as file:
+            hashes[key] = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
     return hashes | {
         path: f"sha256:{hashlib.sha256(text).hexdigest()}" for path, text in plugins.sources(config).items()
     }
@@ -103,7 +101,7 @@ class Summariser:
             ("points", "point", (privacy.point_epsilon or 0) * starts, privacy.point_radius_m),
         ):
             if own:
-                delta = (privacy.delta or LOCAL_DELTA) * (privacy.local_mechanism != "laplace")
+                delta = delta_for(privacy) * (privacy.local_mechanism != "laplace")
                 delta *= starts if name == "points" else 1
                 count = config.time.trip_slots
                 many = epsilon([(noise_multiplier(own, delta, 1), count)], delta) if delta else count * own

@@ -68,7 +68,7 @@ def resume(
             )
         layout, settings = prepare(config, address), _settings(config)
         _check_unchanged(
-            settings, last.settings if last else _settings(with_overrides(original, _files(config)))
+            settings, last.settings if last else _settings(with_overrides(original, config.data_files))
         )
         last = last and replace(last, totals=last.totals | {"resumes": last.totals["resumes"] + 1})
         with _Session(config, layout, address, watcher) as session:
@@ -176,10 +176,6 @@ class _Session(ExitStack):
     def _recovered(self, loss: str) -> None:
         self._recoveries.append(loss)
         self._watcher.say(f"Recovered: {loss}.")
-
-
-def _files(config: Config) -> dict[str, Path | None]:
-    return {"mobility.trace": config.mobility.trace, "sites": config.sites}
 
 
 def _settings(config: Config) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from fedvec.errors import InputError
 from fedvec.federation.selection import needs_loss
 from fedvec.methods.catalog import method_class
 from fedvec.methods.lineup import learners, supervised
-from fedvec.privacy.accounting import Event, calibrate, default_delta, epsilon
+from fedvec.privacy.accounting import Event, calibrate, delta_for, epsilon
 from fedvec.privacy.ledger import Ledger
 
 LOSS_NOISE = 3.0
@@ -60,7 +60,7 @@ def _budget(config: Config, kind: Kind, counts: Mapping[Kind, int]) -> Budget:
     privacy, rounds = config.privacy, max(config.rounds, 1)
     unit, units, event, lifetime = _mechanism(config, kind, counts)
     with_loss = selects(config, kind) and needs_loss(config.selection)
-    blank = Ledger(privacy.delta or default_delta(units), unit, (), lifetime)
+    blank = Ledger(delta_for(privacy, units), unit, (), lifetime)
 
     def ledger(sigma: float) -> Ledger:
         return replace(

@@ -48,10 +48,9 @@ def simulate(
     with ExitStack() as stack:
         crew: Crew
         if config.runtime.backend == "inline":
-            import torch
+            from fedvec.learning.threads import torch_threads
 
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(config.runtime.threads)
+            stack.enter_context(torch_threads(config.runtime.threads))
             crew = InlineCrew(config, layout, planned)
         else:
             from fedvec.runtime.cluster import ray_session, wait_for_nodes

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fedvec.arrays import Floats, Ints, Records
-from fedvec.config import KINDS, Config, Kind, Replay, plugins
-from fedvec.errors import InputError
+from fedvec.config import KINDS, Config, Kind, Replay
 from fedvec.learning.acting import Chooser
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
 from fedvec.methods.catalog import make_method
+from fedvec.methods.reward import own_reward
 from fedvec.privacy.noise import Protection
 from fedvec.runtime.budget import learning_of
 from fedvec.runtime.desks import Desk, EdgeDesk
@@ -32,8 +32,7 @@ class PolicyPupils:
         )
         self._method: Any = self._trainer.policy
         self._chooser, self._width = Chooser(self._method), features(config, kind)
-        own = config.methods.reward if kind == "vehicle" else None
-        self._reward = plugins.load("methods.reward", own) if own else None
+        self._reward = own_reward(config) if kind == "vehicle" else None
         self.memory: dict[str, Records] = {}
         """The replay buffer."""
 
@@ -58,12 +57,8 @@ class PolicyPupils:
         if not len(outcomes):
             return
         if self._reward:
-            outcomes, own = outcomes.copy(), np.asarray(self._reward(outcomes.view(np.recarray)))
-            if own.shape != outcomes.shape or not np.isfinite(own).all():
-                raise InputError(
-                    f"methods.reward={self._config.methods.reward} must give a finite number for each task"
-                )
-            outcomes["reward"] = own
+            outcomes = outcomes.copy()
+            outcomes["reward"] = self._reward(outcomes)
         self._round.rewarded(outcomes, self._method.reward(outcomes))
 
     def losses(self, weights: Floats, agents: Ints) -> tuple[Floats, int]:

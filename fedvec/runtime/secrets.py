@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from fedvec.arrays import Floats
 from fedvec.config import Config
+from fedvec.privacy.accounting import delta_for
 from fedvec.privacy.noise import NoiseSource, new_key
-
-LOCAL_DELTA = 1e-5
 
 
 def noise_source(config: Config, purpose: str) -> NoiseSource:
@@ -20,7 +19,7 @@ def position_blur(config: Config, purpose: str) -> Callable[[Floats, int], Float
         return None
     from fedvec.privacy.local import perturb_points
 
-    noise, delta = noise_source(config, f"positions in {purpose}"), privacy.delta or LOCAL_DELTA
+    noise, delta = noise_source(config, f"positions in {purpose}"), delta_for(privacy)
     return lambda true_m, slot: perturb_points(
         true_m, privacy.local_mechanism, epsilon, delta, privacy.position_radius_m, noise, slot
     )

@@ -5,7 +5,8 @@ import dp_accounting
 import pytest
 from opacus.accountants import PRVAccountant
 
-from fedvec.privacy.accounting import default_delta, epsilon, noise_multiplier
+from fedvec.config import Privacy
+from fedvec.privacy.accounting import delta_for, epsilon, noise_multiplier
 
 
 @pytest.mark.parametrize(("target", "sigma"), [(1, 37.306316), (5, 8.918683), (10, 4.998886)])
@@ -46,8 +47,8 @@ def test_the_ends_of_the_scale():
 
 
 def test_delta_shrinks_with_many_units():
-    assert default_delta(100) == 1e-5
-    assert default_delta(10**6) == pytest.approx(1e-7)
+    assert delta_for(Privacy(), 100) == 1e-5
+    assert delta_for(Privacy(), 10**6) == pytest.approx(1e-7)
 
 
 @pytest.mark.parametrize("arguments", [(0, 1e-5, 1), (math.nan, 1e-5, 1), (1, 0, 1), (1, 1, 1), (1, 1e-5, 0)])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fedvec
+from fedvec.errors import InputError
 from fedvec.runs.report import write_report
 
 
@@ -24,3 +25,13 @@ def test_format_1_opens_reports_and_resumes(stored):
     resumed = fedvec.resume(stored.folder)
     assert resumed.summary["finished"] and resumed.summary["privacy"]["vehicle"]["rounds"] == 2
     assert resumed.metrics["cost"].tolist()[:1] == first and len(first) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("metrics.csv", "round,cost\n1,what\n"), ("metrics.csv", "a,b\n1\n"), ("scenes.json", "{")],
+)
+def test_a_damaged_file_is_named(stored, name, text):
+    (stored.folder / name).write_text(text)
+    with pytest.raises(InputError, match=f"Cannot read .*{name}"):
+        getattr(stored, Path(name).stem)

@@ -10,14 +10,15 @@ import numpy as np
 
 from fedvec.arrays import Floats
 from fedvec.config import Config
+from fedvec.learning.threads import torch_threads
+from fedvec.privacy.accounting import delta_for
 from fedvec.privacy.local import MECHANISMS, perturb_points
 from fedvec.privacy.noise import NoiseSource, new_key
 from fedvec.runs.attacks import reconstruction, tracking
-from fedvec.runs.attacks.drive import Drive, delta_of, drive
+from fedvec.runs.attacks.drive import Drive, drive
 from fedvec.runs.attacks.inversion import Inversion
 from fedvec.runs.attacks.membership import FALSE_POSITIVE_RATE, Membership
 from fedvec.runs.tables import Table
-from fedvec.runs.threads import torch_threads
 
 SILENCES_S = (0.5, 5.0)
 REPORT_S = 0.5
@@ -95,7 +96,7 @@ def _on_scans(config: Config, epsilons: Sequence[float]) -> Iterator[Finding]:
 
 def _reported(config: Config, radius_m: float, clouds: Floats, mechanism: str, epsilon: float) -> Floats:
     """Each vehicle's points, noised on their own. [vehicles, points, d]."""
-    noise, delta = _noise(config, f"{mechanism} {epsilon} {clouds.shape}"), delta_of(config)
+    noise, delta = _noise(config, f"{mechanism} {epsilon} {clouds.shape}"), delta_for(config.privacy)
     return np.stack(
         [
             perturb_points(cloud, mechanism, epsilon, delta, radius_m, noise, at)

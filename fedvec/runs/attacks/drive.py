@@ -13,7 +13,7 @@ from fedvec.learning.policy import initial_weights
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
 from fedvec.methods.catalog import make_method
-from fedvec.privacy.accounting import default_delta, noise_multiplier
+from fedvec.privacy.accounting import delta_for, noise_multiplier
 from fedvec.privacy.noise import NoiseSource, Protection
 from fedvec.world.layout import build_layout
 from fedvec.world.world import World
@@ -60,14 +60,10 @@ def drive(config: Config, rounds: int) -> Drive:
     return Drive(trips, position_m, rsu, distance_m)
 
 
-def delta_of(config: Config) -> float:
-    return config.privacy.delta or default_delta(1)
-
-
 def updates(config: Config, trips: Trips, epsilon: float, noise: NoiseSource) -> Floats:
     """What each row's agent sends to its edge node under `unit=trip`. [rows, weights]."""
     ppo, start = config.learning.vehicle, _start(config)
-    multiplier = noise_multiplier(epsilon, delta_of(config), ppo.epochs)
+    multiplier = noise_multiplier(epsilon, delta_for(config.privacy), ppo.epochs)
     protection = Protection(config.privacy.clip_norm, multiplier, noise)
     trainer = Trainer(partial(make_method, config, "vehicle"), ppo, protection, _CHUNK)
     chunks = trainer.train(start, trips, np.arange(len(trips.mask)), 0, ppo.rate)

@@ -10,10 +10,11 @@ from fedvec.arrays import Bools, Floats
 from fedvec.config import Config
 from fedvec.config.loading import with_overrides
 from fedvec.errors import InputError
+from fedvec.learning.threads import torch_threads
+from fedvec.privacy.accounting import delta_for
 from fedvec.runs.audit import canaries
 from fedvec.runs.audit.bounds import gaussian_lower_bound, lower_bound
 from fedvec.runs.tables import Table
-from fedvec.runs.threads import torch_threads
 from fedvec.runs.watcher import Watcher
 
 CONFIDENCE = 0.999
@@ -75,7 +76,7 @@ def audit(
 
 def _verdict(config: Config, check: Check, member: Bools, error: float) -> dict[str, Any]:
     """One of its two bounds is too high with probability `error` at most."""
-    claim, delta = config.privacy.epsilon, canaries.delta_of(config)
+    claim, delta = config.privacy.epsilon, delta_for(config.privacy)
     releases = check.release(
         with_overrides(config, {**_ALWAYS, "privacy.delta": delta, **check.keys}), member
     )

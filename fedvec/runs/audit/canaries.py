@@ -17,7 +17,7 @@ from fedvec.learning.policy import Head, MlpPolicy, ReplayPolicy, initial_weight
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
 from fedvec.privacy import local
-from fedvec.privacy.accounting import default_delta
+from fedvec.privacy.accounting import delta_for
 from fedvec.privacy.noise import NoiseSource, Protection
 from fedvec.runtime import budget, secrets
 
@@ -45,10 +45,6 @@ class _Critic(ReplayPolicy):
 
     def judge(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.worth(obs * (2 * action - 1))
-
-
-def delta_of(config: Config) -> float:
-    return config.privacy.delta or default_delta(1)
 
 
 def trip(config: Config, member: Bools) -> Floats:
@@ -91,7 +87,13 @@ def point(config: Config, member: Bools) -> Floats:
     privacy, radius_m = config.privacy, config.privacy.position_radius_m
     points = np.outer(member, np.full(2, radius_m / math.sqrt(2)))
     return local.perturb_points(
-        points, privacy.local_mechanism, privacy.epsilon, delta_of(config), radius_m, _source(config), 0
+        points,
+        privacy.local_mechanism,
+        privacy.epsilon,
+        delta_for(config.privacy),
+        radius_m,
+        _source(config),
+        0,
     )
 
 

@@ -12,11 +12,12 @@ from fedvec.arrays import Floats
 from fedvec.config import Ppo
 from fedvec.learning.policy import initial_weights
 from fedvec.learning.ppo import Evaluation, log_prob_and_entropy, targets, trip_losses
+from fedvec.learning.threads import torch_threads
 from fedvec.learning.trainer import Protection, Trainer
 from fedvec.learning.trips import Trips
 from fedvec.privacy.noise import NoiseSource, new_key
 from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
-from fedvec.runs.bench.ppo_work import AGENTS, FEATURES, OPTIONS, STEPS, TRIPS, make_policy, one_thread
+from fedvec.runs.bench.ppo_work import AGENTS, FEATURES, OPTIONS, STEPS, TRIPS, make_policy
 
 PPO = Ppo(optimizer="sgd", rate=0.1, epochs=1, minibatches=1, discount=0.0, entropy_weight=0.0)
 
@@ -28,7 +29,7 @@ def rows() -> Iterator[Row]:
     def seconds(trainer: Trainer) -> float:
         return cpu_seconds(lambda: list(trainer.train(weights, trips, np.arange(AGENTS), 0, PPO.rate)), 15)
 
-    with one_thread():
+    with torch_threads(1):
         private = seconds(Trainer(make_policy, PPO, privacy))
         plain = seconds(Trainer(make_policy, PPO, None))
         stock = cpu_seconds(lambda: stock_update(weights, trips, privacy), 7)

@@ -16,9 +16,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from fedvec.config.loading import load_config
 from fedvec.envs import vector_env
 from fedvec.envs.rllib import RllibEnv
+from fedvec.learning.threads import torch_threads
 from fedvec.methods.lineup import Lineup, own_lineup
 from fedvec.runs.bench.measure import Row
-from fedvec.runs.bench.ppo_work import one_thread
 from fedvec.runs.bench.stock_rllib import local_algorithm
 from fedvec.runs.rounds import untrained
 from fedvec.runs.scores import cost_of
@@ -32,7 +32,7 @@ PATIENCE_S = 300.0
 
 
 def rows() -> Iterator[Row]:
-    with one_thread():
+    with torch_threads(1):
         target, ours_s, ours = _fedvec()
         theirs_s, theirs = _rllib(target)
     work = (

@@ -18,6 +18,7 @@ from fedvec.arrays import Floats, Ints
 from fedvec.config import Ppo
 from fedvec.learning.acting import Chooser
 from fedvec.learning.policy import initial_weights
+from fedvec.learning.threads import torch_threads
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
 from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
@@ -30,7 +31,6 @@ from fedvec.runs.bench.ppo_work import (
     STEPS,
     TRIPS,
     make_policy,
-    one_thread,
 )
 from fedvec.runs.bench.stock_rllib import local_algorithm
 
@@ -40,7 +40,7 @@ STOCK_AGENTS = 16
 
 
 def rows() -> Iterator[Row]:
-    with one_thread():
+    with torch_threads(1):
         rates = {
             precision: AGENTS * SLOTS / cpu_seconds(StackedPpo(AGENTS, precision).iterate, 15)
             for precision in ("float32", "bfloat16")

@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from fedvec.config import plugins
 from fedvec.config.schema import Runtime
 from fedvec.errors import InputError, RunError
-from fedvec.runs.studies.plan import Cell, blaming, data_files
+from fedvec.runs.studies.plan import Cell, blaming
 from fedvec.runs.studies.store import Result, Store
 from fedvec.runs.studies.work import inputs, perform_away
 from fedvec.runs.watcher import Watcher
@@ -48,7 +48,7 @@ def on_ray(
                 for cell in ready[: max(cpus * _QUEUED_PER_CPU - len(running), 0)]:
                     waiting.remove(cell)
                     gpus = min(resources.get("GPU", 0) / cpus, 1) * (cell.config.runtime.device == "cuda")
-                    contents = map(shipped, data_files(cell.config).values()) if other_disks else ()
+                    contents = map(shipped, cell.config.data_files.values()) if other_disks else ()
                     arguments = (cell.job, cell.config, *inputs(cell, store), sources[cell], *contents)
                     placed: Any = task.options(num_cpus=1, num_gpus=gpus, max_retries=runtime.retries)
                     running[placed.remote(*arguments)] = cell

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fedvec.config import Config, plugins
@@ -97,7 +96,7 @@ class Plan:
     def _content(self, config: Config) -> dict[str, Any]:
         """The keys, with each file's contents for its path, so that a study can move to another machine."""
         keys = {key: value for key, value in flatten(config.model_dump()) if key not in _NO_EFFECT}
-        files: dict[str, Any] = data_files(config)
+        files: dict[str, Any] = config.data_files
         files |= {key: keys[key] for key in plugins.KEYS if plugins.file_of(keys.get(key))}
         if (known := repr(files)) not in self._hashes:
             self._hashes[known] = list(input_hashes(config).values())
@@ -117,14 +116,9 @@ def blaming(where: str) -> Iterator[None]:
         raise
 
 
-def data_files(config: Config) -> dict[str, Path]:
-    paths = zip(FILE_KEYS, (config.mobility.trace, config.sites), strict=True)
-    return {key: path for key, path in paths if path}
-
-
 def _config(keys: Keys) -> Config:
     config = load_config("city", keys | _ONE_PROCESS)
-    for key, path in data_files(config).items():
+    for key, path in config.data_files.items():
         if not path.is_file():
             raise InputError(f"{key}: {path} is not a file")
     return config

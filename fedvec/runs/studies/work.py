@@ -8,7 +8,7 @@ from typing import Any
 from fedvec.config import Config, plugins
 from fedvec.config.loading import with_overrides
 from fedvec.runs import cells
-from fedvec.runs.studies.plan import Cell, Job, blaming, data_files
+from fedvec.runs.studies.plan import Cell, Job, blaming
 from fedvec.runs.studies.store import Result, Store, Weights
 
 Greedy = dict[str, Any] | None
@@ -43,7 +43,7 @@ def perform_away(
     plugins.receive(sources)
     with tempfile.TemporaryDirectory(prefix="fedvec-") as folder:
         copies = {}
-        for (key, path), content in zip(data_files(config).items(), contents, strict=False):
+        for (key, path), content in zip(config.data_files.items(), contents, strict=False):
             if not _same(path, content):
                 copies[key] = Path(folder, key, path.name)
                 copies[key].parent.mkdir()

@@ -1,4 +1,4 @@
-"""Torch's threads, for training that runs outside a simulation."""
+"""Torch's threads, in a process that is not fedvec's alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
