@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
 
 UNIT = "agent-steps/CPU-s"
+TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,12 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def best_of_turns(*sides: Callable[[], dict[str, float]]) -> list[tuple[str, float]]:
+    """Each side gives its rate under some settings. Returns, for each, its best setting and that rate.
+
+    They take turns, so that a busy spell of the machine is unlikely to fall on one side alone.
+    """
+    turns = [[side().items() for side in sides] for _ in range(TURNS)]
+    return [max(chain(*own), key=itemgetter(1)) for own in zip(*turns, strict=True)]

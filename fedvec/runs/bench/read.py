@@ -22,14 +22,13 @@ import pyarrow.parquet as pq
 
 from fedvec.errors import RunError
 from fedvec.io.traces import read_trace
-from fedvec.runs.bench.measure import Row
+from fedvec.runs.bench.measure import TURNS, Row
 from fedvec.runs.bench.peers import run_peer
 
-PEERS = {"sumolib": ["sumolib==1.28.0"]}
+SUMOLIB = ["sumolib==1.28.0"]
 
 XML_BYTES = 1_000_000_000
 MOST_MEMORY_BYTES = 1_000_000_000
-TURNS = 3
 FLOORS = {"xml": 1.0, "csv": 5.0, "parquet": 5.0}
 AT_ONCE, JOURNEY_STEPS, STEPS_A_BATCH = 1000, 300, 50
 
@@ -42,7 +41,7 @@ def rows() -> Iterator[Row]:
         cpu_s: dict[str, float] = dict.fromkeys(["sumolib", *files], math.inf)
         peak_bytes = dict.fromkeys(files, 0)
         for _ in range(TURNS):
-            theirs = run_peer("sumolib", PEERS["sumolib"], script, files["xml"])
+            theirs = run_peer("sumolib", SUMOLIB, script, files["xml"])
             cpu_s["sumolib"] = min(cpu_s["sumolib"], theirs["cpu_s"])
             for form, path in files.items():
                 read, took_s, took_bytes = _read_apart(path)

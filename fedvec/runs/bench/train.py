@@ -2,10 +2,13 @@
 
 On every side an iteration acts for a round of slots in one contextual bandit, then trains for four epochs
 with Adam on all that it collected. RLlib has fewer agents, since its time grows with their number.
+IPPO has one policy that all share.
 """
 
 import json
 from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,7 @@ from fedvec.learning.policy import initial_weights
 from fedvec.learning.threads import torch_threads
 from fedvec.learning.trainer import Trainer
 from fedvec.learning.trips import Trips
-from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
+from fedvec.runs.bench.measure import UNIT, Row, best_of_turns, cpu_seconds
 from fedvec.runs.bench.peers import JAXMARL, SCRIPTS, run_peer
 from fedvec.runs.bench.ppo_work import (
     AGENTS,
@@ -40,26 +43,33 @@ STOCK_AGENTS = 16
 
 
 def rows() -> Iterator[Row]:
-    with torch_threads(1):
-        rates = {
-            precision: AGENTS * SLOTS / cpu_seconds(StackedPpo(AGENTS, precision).iterate, 15)
-            for precision in ("float32", "bfloat16")
-        }
-        stock = STOCK_AGENTS * SLOTS / stock_seconds(STOCK_AGENTS)
     sizes = {"agents": AGENTS, "slots": SLOTS, "features": FEATURES, "hidden": HIDDEN, "options": OPTIONS}
-    peer = run_peer("jaxmarl", JAXMARL, SCRIPTS / "jaxmarl_ippo.py", json.dumps(sizes | PPO.model_dump()))
-    work = (
-        f"act for {SLOTS} slots and train {PPO.epochs} epochs, own 64×64 actor and critic for {AGENTS} agents"
-    )
-    yield Row(
-        "train", "rllib", f"{work}; both in float32, RLlib timed on {STOCK_AGENTS}",
-        UNIT, rates["float32"], stock, floor=50.0,
-    )  # fmt: skip
-    best = max(rates, key=rates.__getitem__)
-    yield Row(
-        "train", "jaxmarl", f"{work} in {best}; IPPO shares one, and is fastest in {peer['best']}",
-        UNIT, rates[best], peer["rate"], floor=1.0,
-    )  # fmt: skip
+    script = SCRIPTS / "jaxmarl_ippo.py"
+    with torch_threads(1):
+        exact, rounded, rllib, jaxmarl = best_of_turns(
+            partial(_stacked_rates, "float32"),
+            partial(_stacked_rates, "bfloat16"),
+            lambda: {
+                f"float32 with {STOCK_AGENTS} agents": STOCK_AGENTS * SLOTS / stock_seconds(STOCK_AGENTS)
+            },
+            partial(run_peer, "jaxmarl", JAXMARL, script, json.dumps(sizes | PPO.model_dump())),
+        )
+    best = max(exact, rounded, key=itemgetter(1))
+    for peer, ours, theirs, floor in ("rllib", exact, rllib, 50.0), ("jaxmarl", best, jaxmarl, 1.0):
+        work = (
+            f"{AGENTS} agents act for {SLOTS} slots and train 64×64 actors and critics {PPO.epochs} epochs:"
+            f" fedvec in {ours[0]}, and its peer in {theirs[0]}"
+        )
+        yield Row("train", peer, work, UNIT, ours[1], theirs[1], floor)
+
+
+def _stacked_rates(precision: str) -> dict[str, float]:
+    return {
+        f"{precision}, {chunk} at a time": AGENTS
+        * SLOTS
+        / cpu_seconds(StackedPpo(precision, chunk).iterate, 8)
+        for chunk in (50, 100)
+    }
 
 
 class Bandit:
@@ -78,13 +88,11 @@ class Bandit:
 class StackedPpo:
     """fedvec's side. Agents keep their own weights from one iteration to the next."""
 
-    def __init__(self, agents: int, precision: str) -> None:
-        self._weights = np.tile(initial_weights(make_policy, 0), (agents, 1))
-        self._chooser, self._trainer = (
-            Chooser(make_policy()),
-            Trainer(make_policy, PPO, None, precision=precision),
-        )
-        self._agents, self._bandit, self._rng = np.arange(agents), Bandit(agents), np.random.default_rng(1)
+    def __init__(self, precision: str, chunk: int) -> None:
+        self._weights = np.tile(initial_weights(make_policy, 0), (AGENTS, 1))
+        self._chooser = Chooser(make_policy())
+        self._trainer = Trainer(make_policy, PPO, None, chunk, precision=precision)
+        self._agents, self._bandit, self._rng = np.arange(AGENTS), Bandit(AGENTS), np.random.default_rng(1)
 
     def iterate(self) -> None:
         for rows, trained in self._trainer.train(self._weights, self._collect(), self._agents, 0, PPO.rate):
@@ -130,7 +138,7 @@ class _BanditEnv(MultiAgentEnv):
         return dict(zip(self.agents, rows, strict=True))
 
 
-def stock_seconds(agents: int, repeats: int = 4) -> float:
+def stock_seconds(agents: int, repeats: int = 2) -> float:
     names = [f"agent{number}" for number in range(agents)]
     config = (
         PPOConfig()

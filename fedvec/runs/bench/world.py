@@ -17,7 +17,7 @@ from fedvec.kernel import kernel
 from fedvec.methods import routing
 from fedvec.methods.options import LOCAL_SHARES, OPTIONS
 from fedvec.methods.rules import RULES, Constants, Rule, Situation
-from fedvec.runs.bench.measure import UNIT, Row, cpu_seconds
+from fedvec.runs.bench.measure import UNIT, Row, best_of_turns, cpu_seconds
 from fedvec.runs.bench.peers import JAXMARL, SCRIPTS, run_peer
 from fedvec.runtime.coordinator import deal
 from fedvec.world.draws import Purpose, uniforms
@@ -25,7 +25,7 @@ from fedvec.world.layout import build_layout
 from fedvec.world.observations import MORE, OWN, SERVER, SERVERS, Server
 from fedvec.world.world import World
 
-SCALE = 50
+SCALES = (10, 25, 50)
 SLOTS = 256
 MPE, MPE_STEPS, MPE_ENVS = "MPE_simple_spread_v3", 200_000, (64, 1024, 4096, 16_384)
 
@@ -65,14 +65,15 @@ _CONSTANTS, _PURPOSES = Constants(), {kind: Purpose.ACTION + at for at, kind in 
 
 
 def rows() -> Iterator[Row]:
-    world = city(SCALE)
-    ours = decisions_per_cpu_s(world, RANDOM_VEHICLES, SLOTS)
-    peer = run_peer("jaxmarl", JAXMARL, SCRIPTS / "jaxmarl_mpe.py", MPE, MPE_STEPS, *MPE_ENVS)
-    work = (
-        f"{world.layout.counts['vehicle']:,} vehicles acting at random,"
-        f" a step being one decision of a present agent; {MPE} in {peer['envs']:,} copies"
+    (fleet, ours), (copies, theirs) = best_of_turns(
+        lambda: {
+            f"{200 * scale:,} vehicles": decisions_per_cpu_s(city(scale), RANDOM_VEHICLES, SLOTS)
+            for scale in SCALES
+        },
+        partial(run_peer, "jaxmarl", JAXMARL, SCRIPTS / "jaxmarl_mpe.py", MPE, MPE_STEPS, *MPE_ENVS),
     )
-    yield Row("world", "jaxmarl", work, UNIT, ours, peer["rate"], floor=2.0)
+    work = f"{fleet} acting at random, a step being one decision of a present agent; {MPE} in {copies}"
+    yield Row("world", "jaxmarl", work, UNIT, ours, theirs, floor=2.0)
 
 
 def city(scale: float) -> World:

@@ -1,8 +1,8 @@
 """IPPO with one shared policy, on JaxMARL's stack. Usage: jaxmarl_ippo.py SETTINGS_AS_JSON.
 
 JaxMARL's wheel holds no training script, so this one follows its recipe: Flax networks, Optax's Adam, and a
-whole iteration as one jitted function. It plays fedvec's bandit with fedvec's networks, and prints its best
-rate among the numbers of minibatches and both precisions.
+whole iteration as one jitted function. It plays fedvec's bandit with fedvec's networks, and prints its rate
+for each number of minibatches and precision.
 """
 
 import json
@@ -23,7 +23,7 @@ from flax import linen
 
 WORK = json.loads(sys.argv[1])
 AGENTS, SLOTS, FEATURES, OPTIONS = (WORK[name] for name in ("agents", "slots", "features", "options"))
-MINIBATCHES, REPEATS = (1, 4, 16, 64), 4
+MINIBATCHES, REPEATS = (4, 64, 200), 8
 
 
 def network(outputs: int, dtype: str) -> Any:
@@ -84,8 +84,7 @@ def agent_steps_per_cpu_s(minibatches: int, dtype: str) -> float:
 
 if __name__ == "__main__":
     rates = {
-        f"{dtype} in {count} minibatches": agent_steps_per_cpu_s(count, dtype)
+        f"{dtype}, {count} minibatches": agent_steps_per_cpu_s(count, dtype)
         for count, dtype in product(MINIBATCHES, ("float32", "bfloat16"))
     }
-    best = max(rates, key=rates.__getitem__)
-    print(json.dumps({"rate": rates[best], "best": best, "rates": rates}), flush=True)
+    print(json.dumps(rates), flush=True)

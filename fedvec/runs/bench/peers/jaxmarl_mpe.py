@@ -1,6 +1,6 @@
 """JaxMARL's MPE under random actions. Usage: jaxmarl_mpe.py ENV STEPS ENVS [ENVS ...].
 
-Each rollout is one jitted scan over a vmapped step. Prints the best rate among the numbers of environments.
+Each rollout is one jitted scan over a vmapped step. Prints the rate for each number of environments.
 """
 
 import json
@@ -46,9 +46,8 @@ def agent_steps_per_cpu_s(env: Any, envs: int, steps: int) -> float:
 def main(name: str, steps: int, *widths: int) -> None:
     """`steps` is the total over all environments."""
     env = jaxmarl.make(name)
-    rates = {envs: agent_steps_per_cpu_s(env, envs, steps // envs) for envs in widths}
-    best = max(rates, key=rates.__getitem__)
-    print(json.dumps({"rate": rates[best], "envs": best, "rates": rates}), flush=True)
+    rates = {f"{envs:,} copies": agent_steps_per_cpu_s(env, envs, steps // envs) for envs in widths}
+    print(json.dumps(rates), flush=True)
 
 
 if __name__ == "__main__":
