@@ -1,11 +1,14 @@
 """The memory that a run takes at its peak."""
 
 import threading
+import time
 from typing import Self
 
 from fedvec.runtime.machine import memory_in_use_bytes
 
 _INTERVAL_S = 2.0
+_SHARE_OF_A_CORE = 0.02
+"""The most that sampling may take. Linux walks every page of every process for it."""
 
 
 class MemoryMeter:
@@ -26,5 +29,8 @@ class MemoryMeter:
         self.peak_bytes = max(self.peak_bytes, memory_in_use_bytes())
 
     def _watch(self) -> None:
-        while not self._stopped.wait(_INTERVAL_S):
+        took_s = 0.0
+        while not self._stopped.wait(max(_INTERVAL_S, took_s / _SHARE_OF_A_CORE)):
+            started = time.thread_time()
             self.sample()
+            took_s = time.thread_time() - started

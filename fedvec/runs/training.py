@@ -112,7 +112,7 @@ class _Session(ExitStack):
                         " ".join(f"{name} {last.row[name]:.4f}" for name in _SHOWN if name in last.row)
                     )
                 greedy = last.greedy or tune_greedy(config, self._layout, watcher)
-                results = compare(self._simulation, config, greedy, last.progress.weights, watcher)
+                results = compare(self._for_trials(), config, greedy, last.progress.weights, watcher)
                 self._meter.sample()
                 publisher.conclude(self._accounted(last, traffic=False), self._usage, results)
         except OSError as error:
@@ -142,6 +142,17 @@ class _Session(ExitStack):
         row = {"round": progress.round, "agent_steps": totals["agent_steps"]}
         row |= round_figures(self._config, self._simulation, progress, outcome)
         return replace(last, progress=progress, totals=totals, row=row), outcome
+
+    def _for_trials(self) -> Simulation:
+        """The actors of one district only take turns, which is twice as fast within a process.
+
+        A supervised task stays where its data set already is.
+        """
+        config = self._config
+        if config.runtime.backend == "inline" or self._address or config.districts > 1 or config.task.model:
+            return self._simulation
+        inline = with_overrides(config, {"runtime.backend": "inline", "faults": ()})
+        return self.enter_context(simulate(inline, self._layout, None, self._watcher.say, self._recovered))
 
     def _tell(self, folder: Path, last: Checkpoint, outcome: Outcome) -> None:
         number, config = last.progress.round, self._config

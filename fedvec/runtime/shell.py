@@ -1,10 +1,12 @@
 """What runs in a Ray worker: one actor of the roster, and its mailbox."""
 
+import gc
 import resource
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import ray
 
 from fedvec.config import Config, Kind, plugins
@@ -13,6 +15,7 @@ from fedvec.runtime.crew import hire
 from fedvec.runtime.letters import SCHEMA, Stage
 from fedvec.runtime.roster import Role, Roster
 from fedvec.runtime.transport import Keys, ZmqPost
+from fedvec.world.draws import uniforms
 from fedvec.world.layout import Layout
 
 _LETTER_BYTES_PER_AGENT_SLOT = 2048
@@ -27,6 +30,8 @@ class Shell:
         """Returns the mailbox's address."""
         plugins.receive(roster.sources)
         self._actor = hire(me, config, roster, layout, budgets)
+        uniforms(0, 0, np.arange(1), 0, 1)  # Numba starts now, and not in one actor after another in slot 0
+        gc.freeze()  # what the imports made need not be searched for garbage again
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(config.runtime.threads)
         slots = config.time.trip_slots + config.longest_deadline_slots
