@@ -30,8 +30,7 @@ class Chooser:
         if weights.ndim == 1:
             self._weights[:], self._policy = weights, self._shared
         else:
-            own = np.require(weights, np.float32, ["C", "W"])
-            self._policy = with_layers(self._shared, lambda layer: _OwnLinear(layer, own, self._agents))
+            self._policy = with_layers(self._shared, lambda layer: _OwnLinear(layer, weights, self._agents))
 
     def choose(self, obs: Floats, uniforms: Floats | None, agents: Ints | None = None) -> Records:
         """As `Policy.choose`, for [n, ...]. `agents` [n] says whose weights, where each has its own."""
@@ -47,36 +46,37 @@ class Chooser:
 
 
 class _OwnLinear(nn.Module):
-    """Gives each row the layer of its own agent, read in place from [agents, weights].
+    """Gives each row the layer of its own agent, out of [agents, weights].
 
-    The parameters of `layer` are views of one such vector, so their offsets say where to read.
+    The parameters of `layer` are views of one such vector, so their offsets say where its weights lie.
     """
 
     def __init__(self, layer: nn.Linear, weights: Floats, agents: Ints) -> None:
         super().__init__()
-        self._weights, self._agents, self._width = weights, agents, layer.out_features
-        self._matrix_at = int(layer.weight.storage_offset())
-        self._bias_at = -1 if layer.bias is None else int(layer.bias.storage_offset())
+
+        def own(parameter: Tensor) -> Floats:
+            columns = weights[:, int(parameter.storage_offset()) :][:, : parameter.numel()]
+            return np.array(columns, np.float32, order="C").reshape(len(weights), *parameter.shape)
+
+        self._agents, self._matrices = agents, own(layer.weight)
+        self._biases = np.zeros_like(self._matrices[..., 0]) if layer.bias is None else own(layer.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = np.ascontiguousarray(inputs.numpy())
-        outputs = np.empty((*rows.shape[:-1], self._width), np.float32)
+        rows, width = np.ascontiguousarray(inputs.numpy()), self._biases.shape[1]
+        outputs = np.empty((*rows.shape[:-1], width), np.float32)
         if len(rows):
-            flat = rows.reshape(len(rows), -1, rows.shape[-1]), outputs.reshape(len(rows), -1, self._width)
-            _own_products(self._weights, self._agents, self._matrix_at, self._bias_at, *flat)
+            flat = rows.reshape(len(rows), -1, rows.shape[-1]), outputs.reshape(len(rows), -1, width)
+            _own_products(self._matrices, self._biases, self._agents, *flat)
         return torch.from_numpy(outputs)
 
 
 @summing_kernel
-def _own_products(
-    weights: Floats, agents: Ints, matrix_at: int, bias_at: int, inputs: Floats, outputs: Floats
-) -> None:
-    width = inputs.shape[2]
+def _own_products(matrices: Floats, biases: Floats, agents: Ints, inputs: Floats, outputs: Floats) -> None:
     for row in range(len(inputs)):
-        own = weights[agents[row]]
+        agent = agents[row]
         for part in range(inputs.shape[1]):
-            for unit in range(outputs.shape[2]):
-                line, total = own[matrix_at + unit * width :], np.float32(0)
-                for at in range(width):
-                    total += line[at] * inputs[row, part, at]
-                outputs[row, part, unit] = total + own[bias_at + unit] if bias_at >= 0 else total
+            for unit in range(matrices.shape[1]):
+                total = biases[agent, unit]
+                for at in range(matrices.shape[2]):
+                    total += matrices[agent, unit, at] * inputs[row, part, at]
+                outputs[row, part, unit] = total

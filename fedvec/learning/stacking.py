@@ -91,11 +91,16 @@ class _Product(torch.autograd.Function):
             earlier = earlier.view(*gradients[0].shape[:-1], -1)
         return (
             earlier,
-            torch.bmm(backprops.mT, rows).float() if for_weight and ctx.sums else None,
+            _summed_products(backprops, rows).float() if for_weight and ctx.sums else None,
             backprops.sum(1).float() if for_bias and ctx.sums else None,
             None,
             None,
         )
+
+
+def _summed_products(left: Tensor, right: Tensor) -> Tensor:
+    """leftᵀ · right, which is faster with the wider of the two on the right."""
+    return torch.bmm(left.mT, right) if left.shape[2] <= right.shape[2] else torch.bmm(right.mT, left).mT
 
 
 def _signed(numbers: Tensor) -> Tensor:
