@@ -1,8 +1,10 @@
 """Progress on standard error, and results on standard output."""
 
 import json
+import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,7 +24,10 @@ _LOG_EVERY_S = 10.0
 
 
 class Bars(Watcher):
-    """A bar in a terminal. In a log, a line when a task begins and then now and again."""
+    """A bar in a terminal. In a log, a line when a task begins and then now and again.
+
+    Meanwhile, what Ray or a plug-in prints goes to standard error too, and so stays out of `--json`.
+    """
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -39,11 +44,14 @@ class Bars(Watcher):
         self._logged_s = 0.0
 
     def __enter__(self) -> Self:
+        self._aside = redirect_stdout(sys.stderr)
+        self._aside.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._console.is_terminal:
             self._bars.stop()
+        self._aside.__exit__(None, None, None)
 
     def begin(self, task: str, total: int | None = None, done: int = 0) -> None:
         for earlier in self._bars.task_ids:

@@ -151,7 +151,7 @@ class _Session(ExitStack):
         config = self._config
         if config.runtime.backend == "inline" or self._address or config.districts > 1 or config.task.model:
             return self._simulation
-        inline = with_overrides(config, {"runtime.backend": "inline", "faults": ()})
+        inline = with_overrides(config, {"runtime.backend": "inline", "rounds": 0, "faults": ()})
         return self.enter_context(simulate(inline, self._layout, None, self._watcher.say, self._recovered))
 
     def _tell(self, folder: Path, last: Checkpoint, outcome: Outcome) -> None:

@@ -29,6 +29,15 @@ _ROUNDING_S = 1e-7
 """Keeps a deadline at the very end of a round inside that round."""
 
 
+class Plan(NamedTuple):
+    """A round's local training."""
+
+    whole: Job
+    jobs: dict[int, Job]
+    """Each cohort's share of it."""
+    parcels: Records
+
+
 class Concluded(NamedTuple):
     state: State
     parcels: Records
@@ -87,22 +96,24 @@ class Course:
         free = np.setdiff1d(present, state["transit_agent"]) if self._buffered else present
         return self._inviter.invite(state, round, hosts, self.errand(state, free))
 
-    def conclude(
+    def plan(
         self, state: State, round: int, hosts: Ints, invited: Ints, edges: Ints, parcels: Records
-    ) -> Concluded:
+    ) -> Plan:
         """`edges` is each vehicle's nearest RSU. `parcels` are the updates whose journey has ended."""
-        state, edges = dict(state), edges if self._homes is None else self._homes
+        edges = edges if self._homes is None else self._homes
         parcels = self._with_losses(parcels if self.on_air else self._wired(state, invited, edges), round)
         arrived = parcels[parcels["outcome"] == DONE]
         agents, edges = (invited, invited) if self._buffered else (arrived["vehicle"], arrived["edge"])
         job = self._job(state, round, agents, agents if self._flat else edges)
         shares = {host: hosts[agents] == host for host in self._roster.cohorts[self._kind]}
-        jobs = {
-            host: (job._replace(agents=agents[own], edges=job.edges[own]),) for host, own in shares.items()
-        }
-        trained: dict[int, Trained] = self._call("train", jobs)
-        order = np.concatenate([agents[own] for own in shares.values()])
-        updates, used = [part.updates for part in trained.values()], len(agents)
+        jobs = {host: job._replace(agents=agents[own], edges=job.edges[own]) for host, own in shares.items()}
+        return Plan(job, jobs, parcels)
+
+    def conclude(self, state: State, hosts: Ints, plan: Plan, results: Mapping[int, Trained]) -> Concluded:
+        state, job, round, parcels = dict(state), plan.whole, plan.whole.round, plan.parcels
+        trained = {host: results[host] for host in plan.jobs}
+        order = np.concatenate([own.agents for own in plan.jobs.values()])
+        updates, used = [part.updates for part in trained.values()], len(order)
         if self._buffered:
             ready = transit.advance(
                 state, round, parcels, order, updates, self._federation.buffer, self._flat

@@ -9,7 +9,7 @@ import numpy as np
 from fedvec.arrays import Floats, Ints, Records
 from fedvec.config import KINDS, Config, Kind, Replay
 from fedvec.learning.acting import Chooser
-from fedvec.learning.trainer import Trainer
+from fedvec.learning.policy import seeded_policy
 from fedvec.learning.trips import Trips
 from fedvec.methods.catalog import make_method
 from fedvec.methods.reward import own_reward
@@ -27,10 +27,13 @@ class PolicyPupils:
         federation, runtime = config.federation, config.runtime
         proximal = federation.proximal_weight * (federation.strategy == "fedprox")
         make = partial(make_method, config, kind)
-        self._trainer = Trainer(
-            make, self._learning, protection, runtime.chunk, proximal, runtime.device, runtime.precision
-        )
-        self._method: Any = self._trainer.policy
+        if config.rounds:  # evaluation need not wait for RLlib and Opacus to load
+            from fedvec.learning.trainer import Trainer
+
+            self._trainer = Trainer(
+                make, self._learning, protection, runtime.chunk, proximal, runtime.device, runtime.precision
+            )
+        self._method: Any = seeded_policy(make, 0)
         self._chooser, self._width = Chooser(self._method), features(config, kind)
         self._reward = own_reward(config) if kind == "vehicle" else None
         self.memory: dict[str, Records] = {}

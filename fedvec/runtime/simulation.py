@@ -139,8 +139,14 @@ class Simulation:
 
         # They train under DP-SGD, edge nodes combine their updates, and Flower aggregates across those.
         parcels = np.concatenate([district.parcels for district in played])
+        plans = {
+            kind: own.plan(states[kind], number, hosts[kind], invited[kind], vehicles["rsu"], parcels)
+            for kind, own in courses.items()
+        }
+        jobs = {host: (job,) for plan in plans.values() for host, job in plan.jobs.items()}
+        trained = self._crew.call("train", jobs)
         ends = {
-            kind: own.conclude(states[kind], number, hosts[kind], invited[kind], vehicles["rsu"], parcels)
+            kind: own.conclude(states[kind], hosts[kind], plans[kind], trained)
             for kind, own in courses.items()
         }
         self._in_place = Progress(

@@ -14,8 +14,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
 import fedvec
+from fedvec.cli.commands import app
 
 ROOT = Path(__file__).parents[2]
 FEDVEC = [sys.executable, "-m", "fedvec"]
@@ -61,6 +63,20 @@ def test_run_ends_with_its_tables_and_eval_prints_only_json(small, tmp_path):
         assert re.search(rf"{name} +{scores['cost']:.4f} ± {scores['cost_ci95']:.4f}", done.stdout)
     assert len(re.findall(r"4\.00 +1e-05 +trip", done.stdout)) == 4
     assert json.loads(command("eval", folder, "--json").stdout)["policies"] == summary["policies"]
+
+
+def test_what_a_plug_in_prints_stays_out_of_the_json(small, tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "import fedvec, numpy\n"
+        "class Loud(fedvec.Rule):\n"
+        "    def decide(self, obs):\n"
+        "        print('deciding')\n"
+        "        return numpy.full(len(obs.mbit), fedvec.Target.LOCAL)\n"
+    )
+    keys = [*words(small), f"methods.offloading={tmp_path}/loud.py:Loud", "rounds=1"]
+    done = CliRunner().invoke(app, ["run", *keys, "--out", str(tmp_path / "run"), "--json"])
+    assert json.loads(done.stdout)["finished"]
+    assert "deciding" in done.stderr
 
 
 @pytest.mark.parametrize(
