@@ -22,6 +22,7 @@ from fedvec.runtime.local_ray import Access, local_ray
 _REACH_TIMEOUT_S = 10.0
 _POLL_S = 0.5
 _PATIENCE = {"RAY_gcs_server_port_wait_time_s": "2"}  # Ray's tries at a head that does not answer
+_QUIET = {"RAY_IGNORE_UNHANDLED_ERRORS": "1"}  # a lost actor would bring a traceback for each abandoned call
 
 
 class Node(NamedTuple):
@@ -41,6 +42,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET))
         if address is None:
             access = stack.enter_context(local_ray())
             stack.enter_context(_private_settings(access))

@@ -67,7 +67,7 @@ def test_a_run_survives_dead_actors_a_cut_link_a_dead_node_and_a_stop(cluster, s
     print(said)
     assert f"Recovered: node {cluster.workers[0].address} was out of reach" in said
     assert f"Recovered: node {cluster.workers[1].address} died" in said
-    assert "fedvec resume" in said
+    assert "fedvec resume" in said and "Traceback" not in said
 
     cluster.head.run("fedvec resume run --address auto")
     resumed = fedvec.load(folder)
