@@ -11,7 +11,7 @@ from fedvec.methods.lineup import learners
 from fedvec.runtime.roster import Member
 from fedvec.world.observations import features
 
-_DRIVER_BYTES, _RAY_BYTES, _DISTRICT_BYTES, _COHORT_BYTES = 650e6, 200e6, 200e6, 360e6
+_DRIVER_BYTES, _RAY_BYTES, _DISTRICT_BYTES, _COHORT_BYTES = 650e6, 200e6, 200e6, 480e6
 _MAP_BYTES = {"vehicle": 130, "rsu": 1500, "uav": 500, "ugv": 500}
 """What every district holds for each agent of the whole map."""
 _WORK_BYTES = 900

@@ -13,7 +13,7 @@ from fedvec.runs.training import run
 from fedvec.runs.watcher import Watcher
 from fedvec.runtime.machine import memory_in_use_bytes
 
-FLEETS = {1_000: (1, 200), 10_000: (2, 4), 100_000: (4, 2)}
+FLEETS = {1_000: (1, 200), 10_000: (2, 4), 100_000: (2, 2)}
 """Vehicles: the districts of their files in launch/, and the rounds to play."""
 
 
