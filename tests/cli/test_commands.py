@@ -154,9 +154,9 @@ def test_a_local_run_attempts_no_connection_beyond_loopback(small, tmp_path):
 
 
 def test_a_driver_killed_at_random_moments_ends_as_an_unbroken_one(small, outcome, tmp_path):
-    keys, folder, rng = small | {"rounds": 24, "districts": 2}, tmp_path / "killed", random.Random(0)
+    keys, folder, rng = small | {"rounds": 40, "districts": 2}, tmp_path / "killed", random.Random(0)
     run = start("run", *words(keys), "--out", folder)
-    for rounds in 2, 10:
+    for rounds in 2, 10, 18:
         await_rounds(folder, rounds, run)
         time.sleep(rng.uniform(0, 0.1))
         run.kill()

@@ -53,7 +53,7 @@ def test_a_stopped_run_shows_its_finished_rounds_and_goes_on_to_the_same_end(sto
     assert outcome(fedvec.resume(stopped)) == unbroken
 
 
-@pytest.mark.parametrize("failing", [2, 3, 17, 18, 19, 20])
+@pytest.mark.parametrize("failing", [2, 3, *range(16, 24)])
 def test_a_full_disk_at_any_write_loses_at_most_that_round(
     keys, outcome, unbroken, tmp_path, monkeypatch, failing
 ):
