@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 _LOG_EVERY_S = 10.0
 
 
-class Bars(Watcher):
+class Bars(Watcher, ExitStack):
     """A bar in a terminal. In a log, a line when a task begins and then now and again.
 
     Meanwhile, what Ray or a plug-in prints goes to standard error too, and so stays out of `--json`.
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}"),
@@ -44,14 +45,10 @@ class Bars(Watcher):
         self._logged_s = 0.0
 
     def __enter__(self) -> Self:
-        self._aside = redirect_stdout(sys.stderr)
-        self._aside.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+        self.enter_context(redirect_stdout(sys.stderr))
         if self._console.is_terminal:
-            self._bars.stop()
-        self._aside.__exit__(None, None, None)
+            self.callback(self._bars.stop)
+        return self
 
     def begin(self, task: str, total: int | None = None, done: int = 0) -> None:
         for earlier in self._bars.task_ids:

@@ -1,6 +1,8 @@
 """Choosing actions with a policy. Needs no RLlib."""
 
 import copy
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor, nn
 
 from fedvec.arrays import Floats, Ints, Records
 from fedvec.kernel import summing_kernel
-from fedvec.learning.policy import Policy
+from fedvec.learning.policy import Policy, named_weights
 from fedvec.learning.stacking import with_layers
 
 _ROWS_AT_ONCE = 1024  # keeps the hidden layers in the CPU's cache
@@ -30,7 +32,9 @@ class Chooser:
         if weights.ndim == 1:
             self._weights[:], self._policy = weights, self._shared
         else:
-            self._policy = with_layers(self._shared, lambda layer: _OwnLinear(layer, weights, self._agents))
+            pieces = map(np.ascontiguousarray, named_weights(self._shared, weights).values())
+            own = dict(zip(self._shared.parameters(), pieces, strict=True))
+            self._policy = with_layers(self._shared, lambda layer: _OwnLinear(layer, own, self._agents))
 
     def choose(self, obs: Floats, uniforms: Floats | None, agents: Ints | None = None) -> Records:
         """As `Policy.choose`, for [n, ...]. `agents` [n] says whose weights, where each has its own."""
@@ -46,20 +50,12 @@ class Chooser:
 
 
 class _OwnLinear(nn.Module):
-    """Gives each row the layer of its own agent, out of [agents, weights].
+    """Gives each row the layer of its own agent. `own` holds each parameter as [agents, ...]."""
 
-    The parameters of `layer` are views of one such vector, so their offsets say where its weights lie.
-    """
-
-    def __init__(self, layer: nn.Linear, weights: Floats, agents: Ints) -> None:
+    def __init__(self, layer: nn.Linear, own: Mapping[Any, Floats], agents: Ints) -> None:
         super().__init__()
-
-        def own(parameter: Tensor) -> Floats:
-            columns = weights[:, int(parameter.storage_offset()) :][:, : parameter.numel()]
-            return np.array(columns, np.float32, order="C").reshape(len(weights), *parameter.shape)
-
-        self._agents, self._matrices = agents, own(layer.weight)
-        self._biases = np.zeros_like(self._matrices[..., 0]) if layer.bias is None else own(layer.bias)
+        self._agents, self._matrices = agents, own[layer.weight]
+        self._biases = np.zeros_like(self._matrices[..., 0]) if layer.bias is None else own[layer.bias]
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows, width = np.ascontiguousarray(inputs.numpy()), self._biases.shape[1]

@@ -17,7 +17,7 @@ from fedvec.runs.evaluation import play_worlds
 from fedvec.runs.rounds import round_figures, untrained
 from fedvec.runs.scores import over_worlds
 from fedvec.runs.watcher import Watcher
-from fedvec.runtime.launch import simulate
+from fedvec.runtime.launch import simulate_inline
 from fedvec.runtime.simulation import Simulation
 from fedvec.world.layout import Layout, build_layout
 
@@ -86,6 +86,6 @@ def _rules(config: Config, greedy: dict[str, Any] | None) -> Lineup:
 
 @contextmanager
 def _inline(config: Config) -> Iterator[tuple[Simulation, Layout]]:
-    config, layout = with_overrides(config, {"runtime.backend": "inline", "faults": ()}), build_layout(config)
-    with simulate(config, layout, None, print, print) as simulation:
+    layout = build_layout(config)
+    with simulate_inline(config, layout) as simulation:
         yield simulation, layout

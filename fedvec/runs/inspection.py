@@ -19,6 +19,7 @@ from fedvec.io.poses import read_poses
 from fedvec.io.scans import is_scan, read_scan
 from fedvec.io.sites import read_sites, site_coordinates
 from fedvec.io.table import first_rows
+from fedvec.io.table_parquet import is_parquet
 from fedvec.io.tally import Tally
 from fedvec.io.trace import Frame, Trace
 from fedvec.io.trace_tables import ANY_TRACE
@@ -46,7 +47,7 @@ def inspect_file(path: Path, overrides: Overrides = ()) -> Facts:
 def _kind(path: Path) -> str:
     with open_bytes(path) as stream:
         head = stream.peek()
-    if is_scan(path) and not head.startswith(b"PAR1"):
+    if is_scan(path) and not is_parquet(head):
         return "scan"
     if is_xml(head) or is_ns2(head) or path.suffix.lower() == ".sumocfg":
         return "trace"

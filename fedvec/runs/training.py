@@ -21,7 +21,7 @@ from fedvec.runs.summary import input_hashes
 from fedvec.runs.tuning import trains_beside_rules, tune_greedy, untuned
 from fedvec.runs.watcher import Watcher
 from fedvec.runtime.crew import Usage
-from fedvec.runtime.launch import prepare, simulate
+from fedvec.runtime.launch import prepare, simulate, simulate_inline
 from fedvec.runtime.simulation import Outcome, Simulation
 from fedvec.world.layout import Layout
 
@@ -151,8 +151,7 @@ class _Session(ExitStack):
         config = self._config
         if config.runtime.backend == "inline" or self._address or config.districts > 1 or config.task.model:
             return self._simulation
-        inline = with_overrides(config, {"runtime.backend": "inline", "rounds": 0, "faults": ()})
-        return self.enter_context(simulate(inline, self._layout, None, self._watcher.say, self._recovered))
+        return self.enter_context(simulate_inline(with_overrides(config, {"rounds": 0}), self._layout))
 
     def _tell(self, folder: Path, last: Checkpoint, outcome: Outcome) -> None:
         number, config = last.progress.round, self._config

@@ -1,9 +1,10 @@
 """From a config to a running simulation, on the backend that it names."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from fedvec.config import KINDS, Config
+from fedvec.config.loading import with_overrides
 from fedvec.errors import InputError
 from fedvec.runtime import machine
 from fedvec.runtime.budget import budgets
@@ -61,3 +62,9 @@ def simulate(
             check_memory(config, layout.counts, [node.memory_bytes for node in nodes])
             crew = stack.enter_context(closing(RayCrew(config, layout, planned, recovered)))
         yield Simulation(config, layout, crew, planned, recovered)
+
+
+def simulate_inline(config: Config, layout: Layout) -> AbstractContextManager[Simulation]:
+    """In this process, whatever the backend. No actor can be lost here, so `faults` are left out."""
+    inline = with_overrides(config, {"runtime.backend": "inline", "faults": ()})
+    return simulate(inline, layout, None, print, print)

@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fedvec import envs
 from fedvec.config import DECISIONS
@@ -132,6 +131,5 @@ TABLES = {
 }
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     for title, rows in (TABLES[name] for name in sys.argv[1:] or TABLES):
         show(title, rows())

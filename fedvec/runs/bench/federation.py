@@ -6,7 +6,6 @@ is the cost of federating. It is the CPU time of every process, Ray's own includ
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from fedvec.errors import RunError
 from fedvec.federation.edge import answer
 from fedvec.federation.server import Server
 from fedvec.runs.bench.measure import Row
-from fedvec.runs.bench.peers import run_peer
+from fedvec.runs.bench.peers import SCRIPTS, run_peer
 from fedvec.runs.bench.peers.process_tree import tree_cpu_seconds
 from fedvec.runtime.cluster import ray_session
 
@@ -66,7 +65,7 @@ def _our_rate() -> float:
 
 
 def _flower_rate() -> float:
-    script = Path(__file__).with_name("peers") / "flower_rounds.py"
+    script = SCRIPTS / "flower_rounds.py"
     result = run_peer("flower", FLOWER, script, CLIENTS, WEIGHTS, HOSTS, WARM_UP_ROUNDS, FLOWER_ROUNDS)
     _check("Flower", result["mean"], FLOWER_ROUNDS)
     return FLOWER_ROUNDS / result["cpu_s"]

@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from fedvec.errors import RunError
 from fedvec.io.traces import read_trace
 from fedvec.runs.bench.measure import TURNS, Row
-from fedvec.runs.bench.peers import run_peer
+from fedvec.runs.bench.peers import SCRIPTS, run_peer
 
 SUMOLIB = ["sumolib==1.28.0"]
 
@@ -37,7 +37,7 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory(prefix="fedvec-read-") as folder:
         files = {form: Path(folder, f"fcd.{form}") for form in FLOORS}
         samples = write_traces(files, XML_BYTES)
-        script = Path(__file__).with_name("peers") / "sumolib_fcd.py"
+        script = SCRIPTS / "sumolib_fcd.py"
         cpu_s: dict[str, float] = dict.fromkeys(["sumolib", *files], math.inf)
         peak_bytes = dict.fromkeys(files, 0)
         for _ in range(TURNS):

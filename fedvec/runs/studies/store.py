@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from fedvec.errors import InputError, RunError
+from fedvec.runs.files import replace_file
 from fedvec.runs.studies.plan import Cell
 
 MARK, CELLS, RESULTS = "fedvec-study", "cells", "results.json"
@@ -100,11 +100,7 @@ class Store:
 
 
 def _write(path: Path, content: bytes) -> None:
-    own = path.with_name(f".{uuid4().hex}")  # two shards may finish the same tuning at once
     try:
-        own.write_bytes(content)
-        own.replace(path)
+        replace_file(path, content, shared=True)  # two shards may finish the same tuning at once
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}. Finished cells are kept.") from None
-    finally:
-        own.unlink(missing_ok=True)
